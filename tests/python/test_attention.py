@@ -1,0 +1,38 @@
+"""The Attention operator against float64, over lengths, grouped heads and masks."""
+
+import numpy as np
+import pytest
+import reference as ref
+from helpers import Graph, check
+
+
+def attend(q, k, v, bias=0, scale=None):
+    k, v = (x.repeat(q.shape[1] // x.shape[1], 1) for x in (k, v))
+    return ref.softmax(q @ k.swapaxes(2, 3) * (scale or q.shape[-1] ** -0.5) + bias) @ v
+
+
+def as_bias(keep):
+    return np.where(keep, 0, -np.inf)
+
+
+@pytest.mark.parametrize("causal", [0, 1])
+@pytest.mark.parametrize(("queries", "keys"), [(1, 1), (1, 40), (7, 7), (19, 5), (70, 300)])
+@pytest.mark.parametrize("kv_heads", [4, 2, 1])
+def test_lengths_and_grouped_heads(noise, kv_heads, queries, keys, causal):
+    g = Graph()
+    q, k, v = noise(2, 4, queries, 24), noise(2, kv_heads, keys, 24), noise(2, kv_heads, keys, 9)
+    y = g.Attention(g.input(q), g.input(k), g.input(v), is_causal=causal)
+    check(g, {y: attend(q, k, v, as_bias(np.tri(queries, keys)) if causal else 0)})
+
+
+@pytest.mark.parametrize("shape", [(6, 21), (2, 1, 6, 21), (1, 3, 6, 21), (2, 1, 1, 21)], ids=str)
+def test_boolean_and_additive_masks(noise, shape):
+    g = Graph()
+    q, k, v = noise(2, 3, 6, 16), noise(2, 3, 21, 16), noise(2, 3, 21, 16)
+    bias = noise(*shape)
+    inputs = [g.input(x) for x in (q, k, v)]
+    expected = {
+        g.Attention(*inputs, g.input(bias), scale=0.5): attend(q, k, v, bias, 0.5),
+        g.Attention(*inputs, g.input(bias > -0.5)): attend(q, k, v, as_bias(bias > -0.5)),
+    }
+    check(g, expected)

@@ -1,0 +1,75 @@
+"""Pooling against float64, over window geometries and channel tails."""
+
+import numpy as np
+import pytest
+import reference as ref
+from helpers import EXACT, Graph, check
+
+each_window = pytest.mark.parametrize(
+    ("shape", "window"),
+    [
+        ((2, 64, 13, 14), {"kernel_shape": [3, 3], "strides": [2, 2], "pads": [1, 1, 1, 1]}),
+        ((1, 19, 8, 9), {"kernel_shape": [2, 2], "strides": [2, 2]}),
+        ((1, 3, 7, 40), {"kernel_shape": [3, 5], "pads": [0, 2, 2, 1]}),
+        ((1, 9, 8, 10), {"kernel_shape": [3, 3], "strides": [2, 3], "ceil_mode": 1}),
+        (
+            (1, 9, 6, 7),
+            {"kernel_shape": [3, 2], "strides": [2, 2], "pads": [1] * 4, "ceil_mode": 1},
+        ),
+        ((1, 17, 9, 9), {"kernel_shape": [2, 3], "dilations": [3, 2], "pads": [1, 1, 1, 1]}),
+        ((1, 5, 7, 8), {"kernel_shape": [2, 3], "strides": [2, 2], "auto_pad": "SAME_UPPER"}),
+        ((1, 5, 7, 8), {"kernel_shape": [2, 3], "strides": [2, 2], "auto_pad": "SAME_LOWER"}),
+        (
+            (1, 2, 8, 8),
+            {"kernel_shape": [3, 3], "strides": [2, 2], "dilations": [2, 2], "ceil_mode": 1},
+        ),
+        ((1, 8, 4, 5), {"kernel_shape": [13, 13], "pads": [6, 6, 6, 6]}),
+        ((2, 33, 7, 7), {"kernel_shape": [7, 7]}),
+        ((1, 1, 9, 9), {"kernel_shape": [1, 1], "strides": [2, 4]}),
+        ((2, 7, 50), {"kernel_shape": [4], "strides": [3], "pads": [2, 1]}),
+        ((1, 10, 5, 6, 7), {"kernel_shape": [2, 3, 2], "strides": [1, 2, 2], "pads": [1] * 6}),
+    ],
+)
+
+
+@each_window
+def test_max_pool(noise, shape, window):
+    g = Graph()
+    x = noise(*shape) - 4  # All negative, so that padding taken as zero would win.
+    check(g, {g.MaxPool(g.input(x), **window): ref.max_pool(x, **window).astype("f4")}, EXACT)
+
+
+@each_window
+@pytest.mark.parametrize("count_include_pad", [0, 1])
+def test_average_pool(noise, shape, window, count_include_pad):
+    g = Graph()
+    x, window = noise(*shape), {**window, "count_include_pad": count_include_pad}
+    check(g, {g.AveragePool(g.input(x), **window): ref.average_pool(x, **window)})
+
+
+@pytest.mark.parametrize("channels", [1, 3, 8, 15, 16, 17, 67])
+def test_channels_last_input(noise, channels):
+    g = Graph()
+    v = noise(2, channels, 6, 7)
+    x = g.Transpose(g.input(np.moveaxis(v, 1, -1)), perm=[0, 3, 1, 2])
+    window = {"kernel_shape": [3, 3], "strides": [2, 1], "pads": [1, 1, 1, 1]}
+    expected = {
+        g.MaxPool(x, **window): ref.max_pool(v, **window),
+        g.AveragePool(x, **window): ref.average_pool(v, **window),
+        g.GlobalAveragePool(x): v.mean((2, 3), keepdims=True),
+    }
+    check(g, expected)
+
+
+@pytest.mark.parametrize(
+    "shape", [(2, 5, 33), (1, 70, 7, 7), (2, 3, 1, 1), (1, 2, 90, 91), (2, 9, 3, 4, 5)], ids=str
+)
+def test_global_pools(noise, shape):
+    g = Graph()
+    v, axes = noise(*shape), tuple(range(2, len(shape)))
+    x = g.input(v)
+    expected = {
+        g.GlobalAveragePool(x): v.mean(axes, keepdims=True),
+        g.GlobalMaxPool(x): v.max(axes, keepdims=True),
+    }
+    check(g, expected)
