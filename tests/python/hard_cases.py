@@ -10,10 +10,9 @@ and NaN passes through Max, Min, Relu, Clip, ReduceMax and ReduceMin as it does 
 import functools
 from dataclasses import dataclass
 
+import onnx
 import pytest
 from helpers import assert_outputs, assert_same_bits, declared_dtype, load, parse, tensor
-
-import onnx
 
 MAY_BE_REFUSED = {"Resize", "ConvTranspose"}
 

@@ -8,11 +8,10 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+import onnx
 import onnx.parser
 import pytest
 import tilecast as tc
-
-import onnx
 from onnx import helper, numpy_helper
 
 SIGNED = ["int8", "int16", "int32", "int64"]
@@ -134,6 +133,10 @@ def assert_close(actual, expected, tol=CLOSE, label=""):
     """Shapes must match, NaN equals NaN, and only floats get the tolerance."""
     assert isinstance(actual, np.ndarray), label
     assert actual.shape == np.shape(expected), label
+    if actual.dtype.name == "bfloat16":
+        # Two units in the last place, as in onnx's own runner.
+        actual, expected = actual.astype(np.float32), np.asarray(expected, np.float32)
+        tol = (max(tol[0], 2**-6), tol[1])
     if actual.dtype.kind == "f":
         np.testing.assert_allclose(actual.astype(np.float64), expected, *tol, err_msg=label)
     else:

@@ -4,7 +4,6 @@ import math
 
 import numpy as np
 from helpers import FLOAT_MIN, INT64_MAX, Graph, noise_source, onnx_type, tensor
-
 from onnx import numpy_helper
 
 VOCABULARY, POSITIONS, WIDTH, HEADS, LAYERS = 50, 80, 48, 3, 2

@@ -5,9 +5,8 @@ import math
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from onnx.reference import ReferenceEvaluator
-
 from onnx import TensorProto, numpy_helper
+from onnx.reference import ReferenceEvaluator
 
 erf = np.vectorize(math.erf, otypes=[np.float64])
 

@@ -5,6 +5,7 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 import tilecast as tc
 from helpers import (
@@ -18,8 +19,6 @@ from helpers import (
     tensor,
 )
 from networks import cnn, encoder, feeds_for
-
-import onnx
 
 MODELS = {
     "model.onnx": """

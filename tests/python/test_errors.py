@@ -1,10 +1,9 @@
 """Unsupported models, malformed graphs and wrong inputs give errors that state the facts."""
 
 import numpy as np
+import onnx
 import pytest
 from helpers import Graph, assert_close, load, parse, raises, tensor
-
-import onnx
 
 PIXELS, SHIFT = np.ones((2, 13, 17), np.float32), np.ones(17, np.float32)
 
@@ -16,7 +15,7 @@ def vector_model(body, opset=17):
 @pytest.mark.parametrize("opset", [6, 999])
 def test_an_opset_out_of_range(opset):
     with raises(NotImplementedError, opset):
-        load(vector_model("y = Add(x, x)", opset))
+        load(vector_model("y = PRelu(x, x)", opset))
 
 
 @pytest.mark.parametrize(
@@ -53,15 +52,19 @@ def test_an_unsupported_dtype(dtype):
         ("y = Add(x, ghost)", "ghost"),
         ("y = Add(x, loop)  loop = Neg(y)", "loop"),
         ("y = Add(x)", "Add"),
-        ("y = Softmax<axis=37>(x)", "37"),
-        ("y = Transpose<perm=[37]>(x)", "37"),
         ("i = Cast<to=7>(x)  y = Add(x, i)", "int64"),
     ],
-    ids=["undefined_value", "cycle", "missing_operand", "axis", "permutation", "mixed_dtypes"],
+    ids=["undefined_value", "cycle", "missing_operand", "mixed_dtypes"],
 )
 def test_a_malformed_graph(body, fact):
     with raises(ValueError, fact):
         load(vector_model(body)).run({"x": tensor([1.0, 2.0])})
+
+
+@pytest.mark.parametrize("body", ["y = Softmax<axis=37>(x)", "y = Transpose<perm=[37]>(x)"])
+def test_an_axis_out_of_range(body):
+    with raises(IndexError, "37"):
+        load(vector_model(body))
 
 
 @pytest.mark.parametrize(

@@ -1,6 +1,7 @@
 """Model files and their external data: good ones load, and bad ones say what is wrong."""
 
 import numpy as np
+import onnx
 import pytest
 import tilecast as tc
 from helpers import (
@@ -16,8 +17,6 @@ from helpers import (
     sample,
     tensor,
 )
-
-import onnx
 
 WEIGHTS, BIAS = tensor(np.arange(35).reshape(5, 7)), tensor(np.arange(7))
 LFS_POINTER = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'a' * 64}\nsize 90387606\n"

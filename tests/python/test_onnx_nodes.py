@@ -3,11 +3,10 @@
 import warnings
 
 import numpy as np
+import onnx
 import pytest
 from helpers import DTYPES, ROUNDING, assert_outputs, load, onnx_type
 from onnx.backend.test.case.node import collect_testcases
-
-import onnx
 
 FLOAT32_OPERATORS = """
     MatMul Gemm Conv MaxPool AveragePool GlobalAveragePool GlobalMaxPool BatchNormalization

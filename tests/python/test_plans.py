@@ -14,7 +14,7 @@ def kernels(plan):
 
 
 def step_of(plan, node):
-    (step,) = (step for step in plan["steps"] if node in step["nodes"])
+    (step,) = (step for step in plan["steps"] if node in step["nodes"] and step["kernel"] != "copy")
     return step
 
 

@@ -1,0 +1,79 @@
+# `make test`, `make run` and `make bench` each set up all that they need first.
+
+PYTHON ?= python3
+VENV ?= .venv
+BUILD ?= build
+PACKAGES = g++ cmake ninja-build ccache python3-dev python3-venv libhwy-dev libprotozero-dev \
+	libcpuinfo-dev libxxhash-dev libfmt-dev nlohmann-json3-dev libcli11-dev libgtest-dev \
+	libbenchmark-dev libstb-dev
+LINT_PACKAGES = clang-format-19 clang-tidy-19
+
+PY = $(abspath $(VENV))/bin/python
+export PATH := $(abspath $(BUILD))/bin:$(PATH)
+export PYTHONPATH := $(abspath $(BUILD))/python
+CPP_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.h')
+
+.PHONY: build test run bench lint format packages clean
+
+build: $(BUILD)/build.ninja
+	cmake --build $(BUILD) --parallel $(shell nproc)
+
+# The Python tests run once for each SIMD target that the CPU has.
+test: build
+	ctest --test-dir $(BUILD) --output-on-failure
+	for isa in $$(for limit in avx512 avx2 baseline; do \
+	    TILECAST_ISA=$$limit $(PY) -c 'import tilecast; print(tilecast.isa())'; done | uniq); do \
+	  echo "SIMD target: $$isa"; TILECAST_ISA=$$isa $(PY) -m pytest -q || exit 1; done
+
+run: build
+ifdef MODEL
+	tilecast run "$(MODEL)" $(ARGS)
+	tilecast bench "$(MODEL)" $(ARGS)
+else
+	$(PY) examples/vit_demo.py
+endif
+
+bench: build $(VENV)/bench.stamp
+	$(PY) -m bench.export
+	$(PY) -m bench.accuracy
+	bench_matmul
+	$(PY) -m bench.models $(ARGS)
+
+lint: build $(VENV)/lint.stamp
+	@scripts/install-packages $(LINT_PACKAGES)
+	clang-format-19 --dry-run --Werror $(CPP_FILES)
+	$(PY) -m ruff check
+	$(PY) -m ruff format --check
+	$(PY) -m mypy
+	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(shell nproc) clang-tidy-19 -p $(BUILD) --quiet
+
+format: $(VENV)/lint.stamp
+	@scripts/install-packages $(LINT_PACKAGES)
+	clang-format-19 -i $(CPP_FILES)
+	$(PY) -m ruff format
+
+packages:
+	@scripts/install-packages $(PACKAGES)
+
+$(VENV)/test.stamp: pyproject.toml | packages
+	$(PYTHON) -m venv $(VENV)
+	$(PY) -m pip install --quiet 'pip>=25.1'
+	$(PY) -m pip install --quiet --group test
+	$(PY) -c 'import site; open(site.getsitepackages()[0] + "/tilecast.pth", "w").write("$(PYTHONPATH)")'
+	ln -sf $(abspath $(BUILD))/bin/tilecast $(VENV)/bin/tilecast
+	touch $@
+
+$(VENV)/lint.stamp: $(VENV)/test.stamp
+	$(PY) -m pip install --quiet --group lint
+	touch $@
+
+$(VENV)/bench.stamp: bench/requirements.txt $(VENV)/test.stamp
+	$(PY) -m pip install --quiet -r bench/requirements.txt
+	touch $@
+
+$(BUILD)/build.ninja: $(VENV)/test.stamp
+	cmake -S . -B $(BUILD) -G Ninja -DTILECAST_DEVELOP=ON -DTILECAST_PYTHON=ON \
+	  -DPython_EXECUTABLE=$(PY) -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
+
+clean:
+	rm -rf $(BUILD)

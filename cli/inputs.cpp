@@ -1,0 +1,90 @@
+// A model's inputs from --input and --shape.
+#include <tilecast/npy.h>
+
+#include <algorithm>
+#include <charconv>
+#include <random>
+
+#include "base/text.h"
+#include "commands.h"
+#include "tensor/values.h"
+
+namespace tilecast::cli {
+namespace {
+
+std::pair<std::string, std::string> split_assignment(std::string_view flag,
+                                                     const std::string& text) {
+  const std::size_t sign = text.find('=');
+  check(sign != std::string::npos, "{} {} must have the form NAME=VALUE", flag, text);
+  return {text.substr(0, sign), text.substr(sign + 1)};
+}
+
+Dims parse_shape(std::string_view text) {
+  Dims shape;
+  for (const char* at = text.begin(); at != text.end();) {
+    int64_t size = -1;
+    at = std::from_chars(at, text.end(), size).ptr;
+    check(size >= 0 && (at == text.end() || (*at++ == 'x' && at != text.end())),
+          "shape \"{}\" must be sizes joined by x, as in 1x3x224x224", text);
+    shape.push_back(size);
+  }
+  return shape;
+}
+
+/// Floats are standard normal. Integers and bools are 1, which is a valid token, token type and
+/// mask.
+Tensor seeded(DType dtype, const Dims& shape, std::mt19937& random) {
+  std::vector<double> values(Layout::dense(shape).numel(), 1);
+  if (is_floating(dtype)) {
+    std::normal_distribution<double> normal;
+    for (double& value : values) value = normal(random);
+  }
+  return from_doubles(values, shape, dtype);
+}
+
+/// A dynamic axis takes the size that its name has in a given input, or 1.
+Dims default_shape(const ValueInfo& input, const Model& model, const NamedTensors& given) {
+  const auto size_named = [&](const std::string& name) -> int64_t {
+    for (const ValueInfo& other : model.inputs()) {
+      const Tensor* tensor = given.find(other.name);
+      if (name.empty() || tensor == nullptr || !other.shape) continue;
+      const auto axis = std::ranges::find(*other.shape, name, &Axis::name) - other.shape->begin();
+      if (axis < std::min<int64_t>(tensor->dim(), std::ssize(*other.shape)))
+        return tensor->shape()[axis];
+    }
+    return 1;
+  };
+  if (!input.shape) {
+    fail(ErrorKind::value, "input \"{}\" declares no shape; give one with --shape", input.name);
+  }
+  Dims shape;
+  for (const Axis& axis : *input.shape)
+    shape.push_back(axis.size >= 0 ? axis.size : size_named(axis.name));
+  return shape;
+}
+
+}  // namespace
+
+NamedTensors make_inputs(const Model& model, const Arguments& arguments) {
+  std::mt19937 random(0);
+  NamedTensors inputs;
+  for (const std::string& text : arguments.inputs) {
+    const auto [name, file] = split_assignment("--input", text);
+    inputs.emplace_back(name, load_npy(file));
+  }
+  for (const std::string& text : arguments.shapes) {
+    const auto [name, shape] = split_assignment("--shape", text);
+    const auto input = std::ranges::find(model.inputs(), name, &ValueInfo::name);
+    // The model says what is wrong with an unknown name.
+    const DType dtype = input != model.inputs().end() ? input->dtype : DType::float32;
+    inputs.emplace_back(name, seeded(dtype, parse_shape(shape), random));
+  }
+  for (const ValueInfo& input : model.inputs()) {
+    if (inputs.find(input.name) != nullptr) continue;
+    inputs.emplace_back(input.name,
+                        seeded(input.dtype, default_shape(input, model, inputs), random));
+  }
+  return inputs;
+}
+
+}  // namespace tilecast::cli

@@ -1,0 +1,66 @@
+// The command line: its grammar, and its one way to fail.
+#include <tilecast/system.h>
+
+#include <CLI/CLI.hpp>
+#include <cstdio>
+#include <iostream>
+
+#include "base/threads.h"
+#include "commands.h"
+
+namespace tilecast::cli {
+namespace {
+
+/// Adds a command with the options that all have.
+CLI::App* add_command(CLI::App& app, const char* name, const char* description,
+                      Arguments& arguments, std::string (*command)(const Arguments&)) {
+  CLI::App* added = app.add_subcommand(name, description);
+  const auto add_list = [&](const char* flag, std::vector<std::string>& list, const char* form,
+                            const char* help) {
+    added->add_option(flag, list, help)->type_name(form)->allow_extra_args(false);
+  };
+  added->add_option("MODEL", arguments.model, "The model file")->required();
+  add_list("--input", arguments.inputs, "NAME=FILE.npy", "An input from a file");
+  add_list("--shape", arguments.shapes, "NAME=1x3x224x224", "A seeded input of this shape");
+  add_list("--output", arguments.options.outputs, "NAME",
+           "A value to compute in place of the outputs");
+  add_list("--disable", arguments.options.disable, "NAME", "A rewrite to turn off");
+  added
+      ->add_option("--threads", arguments.options.threads, "The thread count [the available cores]")
+      ->check(CLI::Range(1, kMaxThreads));
+  added->add_flag("!--no-optimize", arguments.options.optimize, "Run the graph as it is written");
+  added->add_flag("--json", arguments.json, "Print JSON");
+  added->callback([&arguments, command] { std::cout << command(arguments); });
+  return added;
+}
+
+int run(int argc, char** argv) {
+  CLI::App app("Runs ONNX models on the CPU.", "tilecast");
+  app.set_version_flag("--version", std::string(version()));
+  app.require_subcommand(1);
+  Arguments arguments;
+  add_command(app, "run", "Run a model once", arguments, run_command)
+      ->add_option("-o", arguments.output, "Write each output to FOLDER/NAME.npy")
+      ->type_name("FOLDER");
+  add_command(app, "inspect", "Show inputs, outputs, operators and all that is unsupported",
+              arguments, inspect_command)
+      ->add_flag("--plan", arguments.plan,
+                 "Show the kernels, the arena and the declined rewrites too");
+  add_command(app, "bench", "Measure a model's latency", arguments, bench_command)
+      ->add_option("--runs", arguments.runs, "How many runs to time [about two seconds' worth]")
+      ->check(CLI::PositiveNumber);
+  CLI11_PARSE(app, argc, argv);
+  return std::cout.flush() ? 0 : 1;
+}
+
+}  // namespace
+}  // namespace tilecast::cli
+
+int main(int argc, char** argv) {
+  try {
+    return tilecast::cli::run(argc, argv);
+  } catch (const std::exception& error) {
+    std::fprintf(stderr, "tilecast: %s\n", error.what());
+    return 1;
+  }
+}

@@ -1,0 +1,96 @@
+// Loading and running models.
+#pragma once
+
+#include <tilecast/tensor.h>
+#include <tilecast/value_info.h>
+
+#include <cstdint>
+#include <filesystem>
+#include <initializer_list>
+#include <map>
+#include <memory>
+#include <string>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+namespace tilecast {
+
+/// Tensors by name, in order.
+class NamedTensors : public std::vector<std::pair<std::string, Tensor>> {
+ public:
+  using vector::vector;
+  NamedTensors(std::initializer_list<value_type> entries) : vector(entries) {}
+
+  /// Throws if there is none of that name.
+  const Tensor& at(std::string_view name) const;
+  /// Null if there is none of that name.
+  const Tensor* find(std::string_view name) const;
+};
+
+struct LoadOptions {
+  int threads = 0;                        ///< 0 for get_num_threads().
+  std::vector<std::string> outputs = {};  ///< Any named values, in place of the model's outputs.
+  bool optimize = true;                   ///< False runs the graph as it is written.
+  std::vector<std::string> disable = {};  ///< Rewrites to turn off, by name.
+};
+
+/// What a model will do for inputs of certain shapes.
+struct PlanReport {
+  struct Step {
+    std::string kernel;
+    std::vector<std::string> nodes;  ///< The model's own nodes that it does the work of.
+    Layout layout;                   ///< Of its result.
+    std::int64_t arena_offset;       ///< In bytes; -1 for a result that goes to the caller.
+    std::int64_t bytes;
+    std::int64_t flops;
+    std::int64_t tasks;
+  };
+
+  std::vector<Step> steps;
+  std::int64_t arena_bytes = 0;
+  std::int64_t live_bytes = 0;     ///< The most that is alive at once.
+  std::vector<std::string> notes;  ///< Each rewrite that was declined, with the reason.
+};
+
+/// A compiled model. Copies share it, and any number of threads may run it at once.
+class Model {
+ public:
+  struct State;
+  explicit Model(std::shared_ptr<const State> state) : state_(std::move(state)) {}
+
+  const std::vector<ValueInfo>& inputs() const;
+  const std::vector<ValueInfo>& outputs() const;
+  int threads() const;
+
+  /// Inputs may have any strides, and are never written. The outputs are contiguous, belong to the
+  /// caller, and come in the graph's order.
+  NamedTensors run(const NamedTensors& inputs) const;
+
+  /// Plans for `inputs` without running, unless a shape depends on data.
+  PlanReport plan(const NamedTensors& inputs) const;
+
+ private:
+  std::shared_ptr<const State> state_;
+};
+
+/// Reads and compiles an ONNX model, which then no longer depends on its files.
+Model load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+/// What a model file holds, whether or not tilecast can run it.
+struct ModelSummary {
+  struct Value {
+    std::string name;
+    std::string type;
+    std::optional<std::vector<Axis>> shape;
+  };
+
+  std::string format;  ///< With its versions, and the program that wrote it.
+  std::vector<Value> inputs, outputs;
+  std::map<std::string, std::int64_t> operators;  ///< How many nodes there are of each.
+  std::vector<std::string> unsupported;
+};
+
+ModelSummary inspect(const std::filesystem::path& path);
+
+}  // namespace tilecast

@@ -1,0 +1,11 @@
+// All of tilecast's public interface.
+#pragma once
+
+// IWYU pragma: begin_exports
+#include <tilecast/error.h>
+#include <tilecast/model.h>
+#include <tilecast/npy.h>
+#include <tilecast/system.h>
+#include <tilecast/tensor.h>
+#include <tilecast/threads.h>
+// IWYU pragma: end_exports

@@ -1,0 +1,22 @@
+find_package(Python 3.11 REQUIRED COMPONENTS Interpreter Development.Module)
+execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                OUTPUT_VARIABLE nanobind_ROOT OUTPUT_STRIP_TRAILING_WHITESPACE)
+find_package(nanobind CONFIG REQUIRED)
+
+file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+target_link_libraries(_core PRIVATE tilecast tilecast_internal)
+target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O2>)
+
+if(SKBUILD)
+  install(TARGETS _core LIBRARY DESTINATION tilecast)
+else()
+  # The build folder holds an importable package: the module, and links to the Python sources.
+  set(package ${CMAKE_CURRENT_BINARY_DIR}/tilecast)
+  set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
+  file(MAKE_DIRECTORY ${package})
+  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilecast tilecast/*.py*)
+  foreach(module IN LISTS modules)
+    file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tilecast/${module} ${package}/${module} SYMBOLIC)
+  endforeach()
+endif()

@@ -1,0 +1,123 @@
+// tilecast.load and tilecast.Model.
+#include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/optional.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/vector.h>
+#include <tilecast/model.h>
+
+#include "base/text.h"
+#include "base/threads.h"
+#include "bindings.h"
+
+namespace tilecast::python {
+namespace {
+
+using namespace nb::literals;
+using Names = std::optional<std::vector<std::string>>;
+
+NamedTensors borrow_feeds(nb::handle feeds) {
+  if (!nb::hasattr(feeds, "items")) {
+    throw nb::type_error("the inputs must be a mapping from names to arrays, as in {\"x\": x}");
+  }
+  NamedTensors inputs;
+  for (const nb::handle item : feeds.attr("items")()) {
+    const nb::object key = item[0];
+    const std::string name = nb::str(nb::handle(key)).c_str();
+    try {
+      inputs.emplace_back(name, borrow_array(item[1]));
+    } catch (const Error& error) {
+      throw error.within("input " + in_quotes(name));
+    }
+  }
+  return inputs;
+}
+
+auto without_gil(const auto& work) {
+  const nb::gil_scoped_release release;
+  return work();
+}
+
+nb::dict run(const Model& model, nb::handle feeds) {
+  const NamedTensors inputs = borrow_feeds(feeds);
+  nb::dict outputs;
+  for (const auto& [name, tensor] : without_gil([&] { return model.run(inputs); })) {
+    outputs[nb::cast(name)] = to_numpy(tensor);
+  }
+  return outputs;
+}
+
+nb::tuple to_tuple(const Dims& dims) {
+  return nb::tuple(nb::cast(std::vector(dims.begin(), dims.end())));
+}
+
+nb::dict plan(const Model& model, nb::handle feeds) {
+  const NamedTensors inputs = borrow_feeds(feeds);
+  const PlanReport report = without_gil([&] { return model.plan(inputs); });
+  nb::list steps;
+  for (const PlanReport::Step& step : report.steps) {
+    nb::dict entry;
+    entry["kernel"] = step.kernel;
+    entry["nodes"] = step.nodes;
+    entry["shape"] = to_tuple(step.layout.shape);
+    entry["strides"] = to_tuple(step.layout.strides);
+    entry["arena_offset"] = step.arena_offset;
+    entry["bytes"] = step.bytes;
+    entry["flops"] = step.flops;
+    entry["tasks"] = step.tasks;
+    steps.append(entry);
+  }
+  nb::dict result;
+  result["steps"] = steps;
+  result["arena_bytes"] = report.arena_bytes;
+  result["live_bytes"] = report.live_bytes;
+  result["notes"] = report.notes;
+  return result;
+}
+
+nb::object shape_of(const ValueInfo& value) {
+  if (!value.shape) return nb::none();
+  nb::list axes;
+  for (const auto& [size, name] : *value.shape) {
+    axes.append(size >= 0 ? nb::cast(size) : name.empty() ? nb::none() : nb::cast(name));
+  }
+  return nb::tuple(axes);
+}
+
+Model load_model(const std::filesystem::path& path, std::optional<int> threads,
+                 const Names& outputs, bool optimize, const Names& disable) {
+  if (threads) check_thread_count(*threads);
+  return load(path, {threads.value_or(0), outputs.value_or(Names::value_type()), optimize,
+                     disable.value_or(Names::value_type())});
+}
+
+}  // namespace
+
+void bind_model(nb::module_& module) {
+  nb::class_<ValueInfo>(module, "ValueInfo", "An input or an output of a model.")
+      .def_ro("name", &ValueInfo::name)
+      .def_prop_ro("dtype", [](const ValueInfo& value) { return numpy_dtype(value.dtype); })
+      .def_prop_ro("shape", shape_of,
+                   "A dynamic axis is its name, or None; a dynamic rank is None.")
+      .def("__repr__", [](const ValueInfo& value) {
+        return fmt::format("<{}: {} {}>", value.name, value.dtype, to_string(value.shape));
+      });
+
+  nb::class_<Model>(module, "Model", "A compiled model. Any number of threads may run it at once.")
+      .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
+      .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
+      .def_prop_ro("threads", &Model::threads)
+      .def("run", run, "inputs"_a,
+           "Runs the model on {name: array}, and returns new arrays by name in the graph's order.")
+      .def("plan", plan, "inputs"_a,
+           "The kernels, the arena and the declined rewrites for these inputs, without a run.");
+
+  module.def("load", load_model, "path"_a, nb::kw_only(), "threads"_a = nb::none(),
+             "outputs"_a = nb::none(), "optimize"_a = true, "disable"_a = nb::none(),
+             nb::call_guard<nb::gil_scoped_release>(),
+             "Reads and compiles a model.\n\n"
+             "`outputs` names any values to return in place of the model's outputs.\n"
+             "`optimize=False` runs the graph as it is written, and `disable` turns off rewrites "
+             "by name.");
+}
+
+}  // namespace tilecast::python

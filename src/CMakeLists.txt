@@ -1,0 +1,25 @@
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
+add_library(tilecast STATIC ${sources})
+add_library(tilecast::tilecast ALIAS tilecast)
+target_compile_features(tilecast PUBLIC cxx_std_20)
+target_include_directories(tilecast PUBLIC
+  $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
+target_compile_definitions(tilecast PRIVATE XXH_INLINE_ALL TILECAST_VERSION="${PROJECT_VERSION}")
+
+# No contraction, so that a formula rounds alike wherever it is inlined. The other two change no
+# result: they let loops with conditions and square roots vectorise.
+target_compile_options(tilecast PRIVATE
+  -ffp-contract=off -fno-trapping-math -fno-math-errno -fopenmp-simd)
+
+# Outside the kernels, size and build time count for more than unrolled loops.
+list(FILTER sources EXCLUDE REGEX "/src/kernels/[^/]*$")
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+
+# What code that includes the library's own headers needs.
+add_library(tilecast_internal INTERFACE)
+target_include_directories(tilecast_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
+target_link_libraries(tilecast_internal INTERFACE fmt::fmt tilecast_highway tilecast_protozero)
+
+target_link_libraries(tilecast PRIVATE
+  $<BUILD_INTERFACE:tilecast_internal> $<BUILD_INTERFACE:tilecast_xxhash>
+  $<BUILD_INTERFACE:cpuinfo::cpuinfo> Threads::Threads)

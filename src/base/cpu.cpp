@@ -1,0 +1,103 @@
+// Facts about this CPU and the share of it that the process may use.
+#include "base/cpu.h"
+
+#include <cpuinfo.h>
+#include <sched.h>
+
+#include <algorithm>
+#include <array>
+#include <cstdlib>
+#include <filesystem>
+#include <fstream>
+#include <limits>
+#include <set>
+
+#include "base/text.h"
+
+namespace tilecast {
+namespace {
+
+constexpr std::array<std::string_view, 3> kIsaNames{"baseline", "avx2", "avx512"};
+constexpr double kNoQuota = std::numeric_limits<int>::max();
+
+Isa best_isa() {
+  const bool avx2 = cpuinfo_has_x86_avx2() && cpuinfo_has_x86_fma3() && cpuinfo_has_x86_f16c() &&
+                    cpuinfo_has_x86_bmi2();
+  const bool avx512 = cpuinfo_has_x86_avx512f() && cpuinfo_has_x86_avx512vl() &&
+                      cpuinfo_has_x86_avx512dq() && cpuinfo_has_x86_avx512bw();
+  if (!avx2) return Isa::baseline;
+  return avx512 ? Isa::avx512 : Isa::avx2;
+}
+
+Isa allowed_isa() {
+  const char* limit = std::getenv("TILECAST_ISA");
+  if (limit == nullptr || *limit == '\0') return Isa::avx512;
+  const auto* found = std::ranges::find(kIsaNames, limit);
+  check(found != kIsaNames.end(), "TILECAST_ISA is \"{}\", but must be one of {}", limit,
+        join(kIsaNames));
+  return static_cast<Isa>(found - kIsaNames.begin());
+}
+
+Cpu detect() {
+  constexpr std::int64_t kCommonL2 = 512 << 10;
+  if (!cpuinfo_initialize()) return {"unknown", Isa::baseline, kCommonL2};
+  const cpuinfo_cache* l2 = cpuinfo_get_l2_cache(0);
+  return {cpuinfo_get_package(0)->name, std::min(best_isa(), allowed_isa()),
+          l2 != nullptr ? l2->size : kCommonL2};
+}
+
+/// In CPUs. Version 2 keeps "quota period" in one file ("max" for none), version 1 in two (-1).
+double quota_in(const std::filesystem::path& group) {
+  double quota = 0;
+  double period = 0;
+  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
+    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
+    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  }
+  return quota > 0 && period > 0 ? quota / period : kNoQuota;
+}
+
+/// The tightest quota among the process's cgroup and its ancestors.
+double cgroup_quota() {
+  double quota = kNoQuota;
+  std::ifstream groups("/proc/self/cgroup");
+  std::string id;
+  std::string controllers;
+  std::string path;
+  while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
+         std::getline(groups, path)) {
+    std::filesystem::path group = std::filesystem::path("/sys/fs/cgroup") / controllers;
+    quota = std::min(quota, quota_in(group));
+    for (const auto& part : std::filesystem::path(path).relative_path()) {
+      quota = std::min(quota, quota_in(group /= part));
+    }
+  }
+  return quota;
+}
+
+int cores_in_affinity_mask() {
+  cpu_set_t mask;
+  if (sched_getaffinity(0, sizeof mask, &mask) != 0) return 1;
+  if (!cpuinfo_initialize()) return CPU_COUNT(&mask);
+  std::set<const cpuinfo_core*> cores;
+  for (std::uint32_t i = 0; i < cpuinfo_get_processors_count(); ++i) {
+    const cpuinfo_processor* processor = cpuinfo_get_processor(i);
+    if (CPU_ISSET(processor->linux_id, &mask)) cores.insert(processor->core);
+  }
+  return static_cast<int>(cores.size());
+}
+
+}  // namespace
+
+const Cpu& cpu() {
+  static const Cpu facts = detect();
+  return facts;
+}
+
+std::string_view isa_name(Isa isa) { return kIsaNames.at(static_cast<std::size_t>(isa)); }
+
+int available_cores() {
+  return std::max(1, std::min(cores_in_affinity_mask(), static_cast<int>(cgroup_quota())));
+}
+
+}  // namespace tilecast

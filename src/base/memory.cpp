@@ -1,0 +1,138 @@
+// Aligned memory: a bounded pool of huge-page blocks, and an arena for weights.
+#include "base/memory.h"
+
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdlib>
+#include <vector>
+
+#include "base/check.h"
+#include "base/cpu.h"
+#include "base/integers.h"
+#include "base/shared_lock.h"
+
+namespace tilecast {
+namespace {
+
+constexpr int64_t kHugePage = 2 << 20;
+// From this size on malloc maps fresh pages or trims them again, so reuse is up to us.
+constexpr int64_t kLargeBlock = 128 << 10;
+constexpr int64_t kPoolBytes = int64_t{1} << 30;
+constexpr int kPoolBlocks = 64;
+
+struct Mapping {
+  std::byte* data;
+  int64_t bytes;
+};
+
+[[noreturn]] void out_of_memory(int64_t bytes) {
+  fail(ErrorKind::memory, "out of memory: could not allocate {} bytes", bytes);
+}
+
+void unmap(Mapping mapping) {
+  if (mapping.bytes > 0) munmap(mapping.data, mapping.bytes);
+}
+
+Mapping map(int64_t wanted) {
+  const int64_t bytes = round_up(wanted, sysconf(_SC_PAGESIZE));
+  const int64_t slack = bytes >= kHugePage ? kHugePage : 0;
+  void* mapped =
+      mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  if (mapped == MAP_FAILED) out_of_memory(wanted);
+  auto* start = static_cast<std::byte*>(mapped);
+  if (slack == 0) return {start, bytes};
+  const auto address = reinterpret_cast<std::intptr_t>(start);
+  const int64_t head = round_up(address, kHugePage) - address;
+  unmap({start, head});
+  unmap({start + head + bytes, slack - head});
+  madvise(start + head, bytes, MADV_HUGEPAGE);
+  return {start + head, bytes};
+}
+
+class Pool {
+ public:
+  /// The most recently used idle block that wastes at most a quarter, or a new one.
+  Mapping take(int64_t bytes) {
+    {
+      const auto lock = lock_shared_state();
+      const auto found = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Mapping& block) {
+        return bytes <= block.bytes && block.bytes <= bytes + bytes / 4;
+      });
+      if (found != idle_.rend()) {
+        const Mapping block = *found;
+        idle_.erase(std::next(found).base());
+        idle_bytes_ -= block.bytes;
+        return block;
+      }
+    }
+    return map(bytes);
+  }
+
+  void give_back(Mapping block) {
+    const auto lock = lock_shared_state();
+    idle_.push_back(block);
+    idle_bytes_ += block.bytes;
+    trim(kPoolBytes);
+  }
+
+  void trim(int64_t limit) {
+    const auto lock = lock_shared_state();
+    while (idle_bytes_ > limit || count(idle_) > kPoolBlocks) {
+      idle_bytes_ -= idle_.front().bytes;
+      unmap(idle_.front());
+      idle_.erase(idle_.begin());
+    }
+  }
+
+ private:
+  std::vector<Mapping> idle_;  // Oldest first.
+  int64_t idle_bytes_ = 0;
+};
+
+/// Never destroyed, since tensors in static storage may be freed after it would be.
+Pool& pool() {
+  static auto* const instance = new Pool;
+  return *instance;
+}
+
+Block allocate_small(int64_t bytes) {
+  void* data = std::aligned_alloc(kCacheLine, round_up(std::max<int64_t>(bytes, 1), kCacheLine));
+  if (data == nullptr) out_of_memory(bytes);
+  return {static_cast<std::byte*>(data), [](std::byte* block) { std::free(block); }};
+}
+
+}  // namespace
+
+Block allocate(int64_t bytes) {
+  if (bytes < kLargeBlock) return allocate_small(bytes);
+  const Mapping block = pool().take(bytes);
+  return {block.data, [block](std::byte*) { pool().give_back(block); }};
+}
+
+Block allocate_unpooled(int64_t bytes) {
+  if (bytes < kLargeBlock) return allocate_small(bytes);
+  const Mapping block = map(bytes);
+  return {block.data, [block](std::byte*) { unmap(block); }};
+}
+
+void trim_memory_pool() { pool().trim(0); }
+
+Block WeightArena::allocate(int64_t bytes) {
+  // Untouched pages cost nothing, so a chunk may be far larger than what it ends up holding.
+  constexpr int64_t kChunk = 64 * kHugePage;
+  // A model of a few tiny weights should not fault in a huge page.
+  constexpr int64_t kTiny = 16 << 10;
+  if (!chunk_ && bytes < kTiny) return allocate_small(bytes);
+  if (used_ + bytes > capacity_) {
+    capacity_ = std::max(kChunk, bytes);
+    chunk_ = allocate_unpooled(capacity_);
+    used_ = 0;
+  }
+  const Block block(chunk_, chunk_.get() + used_);
+  used_ += round_up(bytes, kCacheLine);
+  return block;
+}
+
+}  // namespace tilecast

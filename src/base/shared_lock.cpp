@@ -1,0 +1,21 @@
+// The lock around the library's caches and pools.
+#include "base/shared_lock.h"
+
+#include <pthread.h>
+
+#include <memory>
+
+namespace tilecast {
+namespace {
+
+std::recursive_mutex mutex;
+
+// The child's thread has a new id and may not unlock what the parent's locked.
+[[maybe_unused]] const int fork_handlers =
+    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { std::construct_at(&mutex); });
+
+}  // namespace
+
+std::unique_lock<std::recursive_mutex> lock_shared_state() { return std::unique_lock(mutex); }
+
+}  // namespace tilecast

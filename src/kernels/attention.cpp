@@ -1,0 +1,256 @@
+// The attention kernel: two products and an online softmax, a tile of scores at a time.
+//
+// A block is some queries of one head. It packs a span of keys and values, and takes each tile of
+// its queries through scores, weights and weighted values while they are in L1.
+#include "kernels/attention.h"
+
+#include <algorithm>
+#include <cmath>
+#include <memory>
+
+#include "base/float_mode.h"
+#include "kernels/expr_program.h"
+#include "kernels/microkernel.h"
+#include "kernels/online_softmax.h"
+#include "kernels/panels.h"
+
+namespace tilecast {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+// At the usual depth of 64, a span's keys and values take 64 KiB each.
+constexpr int64_t kSpan = 256;
+// Packing a span costs about as much as a tile does.
+constexpr int64_t kBlockTiles = 48;
+// exp gives exactly 0 this far below the top.
+constexpr float kUnderflow = 105;
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+
+enum OperandIndex : std::uint8_t { kOut, kQ, kK, kV, kFirstExtra };
+
+/// Whether `score` never falls as its input 0 grows, so that a bound on that bounds the score.
+bool is_monotonic(const Expr& score) {
+  const std::span<const Instruction> code = score.code();
+  std::vector<bool> depends;
+  for (const auto& [fn, dtype, args, payload] : code) {
+    const auto on = [&](int arg) { return arg >= 0 && depends[arg]; };
+    const auto positive = [&](int arg) {
+      return code[arg].fn == Fn::constant && code[arg].number() > 0;
+    };
+    const bool any = std::ranges::any_of(args, on);
+    const bool rises = fn == Fn::add || fn == Fn::tanh || (fn == Fn::sub && !on(args[1])) ||
+                       (fn == Fn::select && !on(args[0])) ||
+                       ((fn == Fn::mul || fn == Fn::div) && positive(args[1])) ||
+                       (fn == Fn::mul && positive(args[0]));
+    if (any && !rises) return false;
+    depends.push_back(any || (fn == Fn::input && payload == 0));
+  }
+  return true;
+}
+
+class Attender {
+ public:
+  Attender(const AttentionLayouts& layouts, const Expr& score, AttentionGuard guard, int threads)
+      : score_(score),
+        guard_(guard),
+        queries_(layouts.out.shape[layouts.out.rank() - 2]),
+        depth_(layouts.q.shape.back()),
+        keys_(layouts.k.shape.back()),
+        width_(layouts.out.shape.back()),
+        tiles_(ceil_div(queries_, kTileRows)),
+        span_(round_up(std::clamp<int64_t>(keys_, 1, kSpan), kPanel)),
+        skips_(keys_ > kSpan && !layouts.extras.empty() && is_monotonic(score)) {
+    std::vector<Layout> all{layouts.out, layouts.q, layouts.k, layouts.v};
+    all.insert(all.end(), layouts.extras.begin(), layouts.extras.end());
+    batch_ = MergedAxes(all, iota(layouts.out.rank() - 2));
+    for (const Layout& layout : all) {
+      planes_.push_back({nullptr, layout.strides[layout.rank() - 2], layout.strides.back()});
+    }
+    sizes_.assign(all.size(), kFloat);
+    for (const auto& [fn, dtype, args, payload] : score.code()) {
+      if (fn == Fn::input && payload > 0) sizes_[kFirstExtra + payload - 1] = size_of(dtype);
+    }
+    row_blocks_ = even_row_blocks(tiles_, kBlockTiles, batch_.numel(), threads);
+    blocks_ = batch_.numel() * row_blocks_;
+    // The softmax and the packing cost about as much again as the products of a small head.
+    tasks_ = std::clamp<int64_t>(2 * flops() / kTaskFlops, 1, blocks_);
+  }
+
+  int64_t tasks() const { return tasks_; }
+  int64_t flops() const { return 2 * batch_.numel() * queries_ * keys_ * (depth_ + width_); }
+  int64_t scratch_bytes() const { return own_floats() * kFloat + score_.scratch_bytes(); }
+
+  void run(const Task& task) const {
+    const FloatMode mode(Denormals::flush);
+    const Range blocks = even_part(blocks_, tasks_, task.index);
+    for (int64_t index = blocks.begin; index < blocks.end; ++index) {
+      Block block = locate(index, task);
+      run_block(block);
+    }
+  }
+
+ private:
+  struct Block {
+    Range tiles;
+    int64_t first_row;
+    std::array<Plane, kMaxOperands> planes;
+    std::array<RunningSoftmax, kBlockTiles * kTileRows> states;
+    float* keys;    ///< The span's, in panels.
+    float* values;  ///< Likewise.
+    float* scores;  ///< A tile's.
+    std::byte* scratch;
+  };
+
+  int64_t own_floats() const { return span_ * (depth_ + round_up(width_, kPanel) + kTileRows); }
+
+  Block locate(int64_t index, const Task& task) const {
+    std::array<int64_t, kMaxOperands> offsets;
+    batch_.locate(index / row_blocks_, offsets.data());
+    Block block;
+    block.tiles = even_part(tiles_, row_blocks_, index % row_blocks_);
+    block.first_row = even_part(queries_, tiles_, block.tiles.begin).begin;
+    for (int i = 0; i < count(planes_); ++i) {
+      block.planes[i] = planes_[i];
+      block.planes[i].data = task.data[i] + offsets[i] * sizes_[i];
+    }
+    block.keys = reinterpret_cast<float*>(task.scratch);
+    block.values = block.keys + span_ * depth_;
+    block.scores = block.values + span_ * round_up(width_, kPanel);
+    block.scratch = task.scratch + own_floats() * kFloat;
+    return block;
+  }
+
+  void run_block(Block& block) const {
+    const int64_t spans = std::max<int64_t>(1, ceil_div(keys_, kSpan));
+    for (int64_t index = 0; index < spans; ++index) {
+      const Range span = block_part(keys_, kSpan, index);
+      pack_panels(block.keys, block.planes[kK].from(0, span.begin, kFloat), depth_, span.size());
+      pack_panels(block.values, block.planes[kV].from(span.begin, 0, kFloat), span.size(), width_);
+      const float key_norm = skips_ && index > 0 ? norm_of_keys(block, span) : kInfinity;
+      for (int64_t tile = block.tiles.begin; tile < block.tiles.end; ++tile) {
+        const Range rows = even_part(queries_, tiles_, tile);
+        if (!std::isfinite(key_norm) || !is_masked(block, rows, span, key_norm)) {
+          attend(block, rows, span);
+        }
+        if (index == spans - 1) normalize(block, rows);
+      }
+    }
+  }
+
+  /// A bound on the norm of any key in the span. It is not finite if a value is not, since even a
+  /// weight of 0 would then leave its mark.
+  float norm_of_keys(const Block& block, Range span) const {
+    const float values = softmax_.norm(block.values, span.size() * round_up(width_, kPanel));
+    return std::isfinite(values) ? softmax_.norm(block.keys, round_up(span.size(), kPanel) * depth_)
+                                 : kInfinity;
+  }
+
+  /// Whether every weight of the tile would be 0, judged from the highest product that is possible.
+  bool is_masked(Block& block, Range rows, Range span, float key_norm) const {
+    for (int64_t row = rows.end - 1; row >= rows.begin; --row) {
+      const Plane query = block.planes[kQ].from(row, 0, kFloat);
+      if (query.column_stride != 1) return false;
+      // Twice the Cauchy-Schwarz bound leaves room for rounding.
+      float bound = 2 * key_norm * softmax_.norm(query.as<float>(), depth_);
+      if (!std::isfinite(bound)) return false;
+      apply_score(block, {reinterpret_cast<std::byte*>(&bound), 0, 0}, {row, row + 1}, span);
+      const float top = block.states[row - block.first_row].top;
+      const auto counts = [&](float score) {
+        return !(score == -kInfinity || score - top < -kUnderflow);
+      };
+      if (std::count_if(block.scores, block.scores + span.size(), counts) > 0) return false;
+    }
+    return true;
+  }
+
+  void apply_score(Block& block, const Plane& products, Range rows, Range span) const {
+    std::array<Plane, kMaxOperands> planes;
+    planes[0] = {reinterpret_cast<std::byte*>(block.scores), span_, 1};
+    planes[1] = products;
+    for (int i = kFirstExtra; i < count(planes_); ++i) {
+      planes[2 + i - kFirstExtra] = block.planes[i].from(rows.begin, span.begin, sizes_[i]);
+    }
+    score_.run(planes.data(), rows.size(), span.size(), block.scratch);
+  }
+
+  void attend(Block& block, Range rows, Range span) const {
+    const Plane scores{reinterpret_cast<std::byte*>(block.scores), span_, 1};
+    const Plane out = block.planes[kOut].from(rows.begin, 0, kFloat);
+    const bool first = span.begin == 0;
+    if (span.size() > 0) {
+      multiply(scores, block.planes[kQ].from(rows.begin, 0, kFloat), block.keys,
+               {rows.size(), depth_, round_up(span.size(), kPanel)}, false);
+      apply_score(block, scores, rows, span);
+      softmax_.absorb({block.scores, span_, span.size()},
+                      {out.as<float>(), out.row_stride, first ? 0 : width_},
+                      &block.states[rows.begin - block.first_row], rows.size());
+    }
+    multiply(out, scores, block.values, {rows.size(), span.size(), width_}, !first);
+  }
+
+  /// c = a b, or c += a b, where `size` holds the rows, the depth and the columns.
+  void multiply(const Plane& c, const Plane& a, const float* b, std::array<int64_t, 3> size,
+                bool accumulates) const {
+    static constexpr int64_t kNoOffset = 0;
+    const auto [rows, depth, columns] = size;
+    std::array<const float*, kTileRows> starts;
+    for (int64_t r = 0; r < rows; ++r) starts[r] = a.as<float>() + r * a.row_stride;
+    dot_({.rows = rows,
+          .columns = columns,
+          .a = starts.data(),
+          .tap_offsets = &kNoOffset,
+          .depth = depth,
+          .a_stride = a.column_stride,
+          .b = b,
+          .panel_stride = depth * kPanel,
+          .ahead = b,
+          .c = c.as<float>(),
+          .c_stride = c.row_stride,
+          .addends = {Addend{accumulates ? c.as<float>() : nullptr, c.row_stride}}});
+  }
+
+  void normalize(const Block& block, Range rows) const {
+    for (int64_t row = rows.begin; row < rows.end && keys_ > 0; ++row) {
+      auto* out = block.planes[kOut].from(row, 0, kFloat).as<float>();
+      const float sum = block.states[row - block.first_row].sum;
+      if (std::isnan(sum) && guard_ == AttentionGuard::nan_rows) {
+        weigh_by_zero(out, block.planes[kV]);
+      } else if (sum != 0) {
+        softmax_.scale(out, width_, 1 / sum);
+      } else if (guard_ == AttentionGuard::none) {
+        std::fill_n(out, width_, std::numeric_limits<float>::quiet_NaN());
+      }
+    }
+  }
+
+  /// The result for weights of 0: zero, or NaN in a column where a value is not finite.
+  void weigh_by_zero(float* out, const Plane& values) const {
+    std::fill_n(out, width_, 0.0F);
+    for (int64_t key = 0; key < keys_; ++key) {
+      const auto* row = values.from(key, 0, kFloat).as<float>();
+      for (int64_t i = 0; i < width_; ++i) out[i] += 0 * row[i * values.column_stride];
+    }
+  }
+
+  ExprProgram score_;
+  AttentionGuard guard_;
+  Microkernel dot_ = microkernel(Combine::dot);
+  OnlineSoftmax softmax_ = online_softmax();
+  int64_t queries_, depth_, keys_, width_, tiles_, span_;
+  bool skips_;
+  MergedAxes batch_;
+  std::vector<Plane> planes_;  // Strides alone.
+  std::vector<int64_t> sizes_;
+  int64_t row_blocks_, blocks_, tasks_;
+};
+
+}  // namespace
+
+Kernel attention_kernel(const AttentionLayouts& layouts, const Expr& score, AttentionGuard guard,
+                        int threads) {
+  const auto attender = std::make_shared<const Attender>(layouts, score, guard, threads);
+  return {"attention", attender->tasks(), attender->scratch_bytes(), attender->flops(),
+          [attender](const Task& task) { attender->run(task); }};
+}
+
+}  // namespace tilecast

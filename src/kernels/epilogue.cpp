@@ -1,0 +1,68 @@
+// What happens to a product on its way out, split between registers and the interpreter.
+#include "kernels/epilogue.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace tilecast {
+namespace {
+
+/// The one instruction that uses `value`, once; or -1.
+int sole_user(std::span<const Instruction> code, int value) {
+  int user = -1;
+  for (int i = value + 1; i < count(code); ++i) {
+    const auto uses = std::ranges::count(code[i].args, value);
+    if (uses == 0) continue;
+    if (uses > 1 || user >= 0) return -1;
+    user = i;
+  }
+  return user;
+}
+
+}  // namespace
+
+Epilogue::Epilogue(const Expr& expr, std::span<const Layout> extras) : sizes_(extras.size()) {
+  const std::span<const Instruction> code = expr.code();
+  int value = 0;
+  for (int i = 0; i < count(code); ++i) {
+    if (code[i].fn != Fn::input) continue;
+    if (code[i].payload == 0) {
+      value = i;
+    } else {
+      sizes_[code[i].payload - 1] = size_of(code[i].dtype);
+    }
+  }
+  for (int user = sole_user(code, value); user >= 0; user = sole_user(code, value)) {
+    const auto& [fn, dtype, args, payload] = code[user];
+    if (info(fn).arity != 2 || !take(fn, code[args[0] + args[1] - value], extras)) break;
+    value = user;
+  }
+  if (value == count(code) - 1) return;
+  const Expr rest = expr.rewrite(
+      [&](int index) { return index == value ? std::optional(no_epilogue()) : std::nullopt; });
+  reads_extras_late_ = std::ranges::count(rest.code(), Fn::input, &Instruction::fn) > 1;
+  rest_.emplace(rest);
+}
+
+/// Takes "result = fn(result, other)" into the registers if it fits there: sums first, then a
+/// lower bound, then an upper one.
+bool Epilogue::take(Fn fn, const Instruction& other, std::span<const Layout> extras) {
+  if (fn == Fn::add && other.fn == Fn::input && !clamps_ && addend_count_ < count(addends_) &&
+      extras[other.payload - 1].strides.back() == 1) {
+    addends_[addend_count_++] = static_cast<int>(other.payload);
+    return true;
+  }
+  if (other.fn != Fn::constant || std::isnan(other.number())) return false;
+  const auto bound = static_cast<float>(other.number());
+  if (fn == Fn::max && !clamps_) {
+    low_ = bound;
+  } else if (fn == Fn::min) {
+    high_ = std::min(high_, bound);
+  } else {
+    return false;
+  }
+  clamps_ = true;
+  return true;
+}
+
+}  // namespace tilecast

@@ -1,0 +1,66 @@
+// What happens to a product on its way out, split between registers and the interpreter.
+#pragma once
+
+#include <array>
+#include <limits>
+#include <optional>
+#include <span>
+
+#include "kernels/expr_program.h"
+#include "kernels/microkernel.h"
+
+namespace tilecast {
+
+/// The expression that leaves a product as it is.
+inline Expr no_epilogue() { return Expr::input(0, DType::float32); }
+
+class Epilogue {
+ public:
+  /// Input 0 of `expr` is the product, and `extras` are the layouts of the others, with the
+  /// product's columns as their last axis.
+  Epilogue(const Expr& expr, std::span<const Layout> extras);
+
+  int64_t scratch_bytes() const { return rest_ ? rest_->scratch_bytes() : 0; }
+  /// Whether an extra is still read after C has been written.
+  bool reads_extras_late() const { return reads_extras_late_; }
+  /// The element size of extra operand `i`.
+  int64_t size(int i) const { return sizes_[i]; }
+
+  /// Sets the tile's output, addends and bounds for one of the passes that add up to the product.
+  /// `planes` are C and then the extras, each from the tile's first element on.
+  void configure(Tile& tile, const Plane* planes, bool first_pass, bool last_pass) const {
+    tile.c = planes[0].as<float>();
+    tile.c_stride = planes[0].row_stride;
+    tile.addends = {};
+    if (!first_pass) tile.addends[0] = {tile.c, tile.c_stride};
+    for (int i = 0; first_pass && i < addend_count_; ++i) {
+      tile.addends[i] = {planes[addends_[i]].as<float>(), planes[addends_[i]].row_stride};
+    }
+    tile.clamps = last_pass && clamps_;
+    tile.low = low_;
+    tile.high = high_;
+  }
+
+  /// Applies to a finished block of C, while it is in L1, what the registers did not.
+  void finish(const Plane* planes, int64_t rows, int64_t columns, std::byte* scratch) const {
+    if (!rest_) return;
+    std::array<Plane, kMaxOperands> operands;
+    operands[0] = planes[0];
+    std::copy_n(planes, 1 + sizes_.size(), operands.begin() + 1);
+    rest_->run(operands.data(), rows, columns, scratch);
+  }
+
+ private:
+  bool take(Fn fn, const Instruction& other, std::span<const Layout> extras);
+
+  std::vector<int64_t> sizes_;
+  std::array<int, 2> addends_{};  // Input numbers.
+  int addend_count_ = 0;
+  bool reads_extras_late_ = false;
+  bool clamps_ = false;
+  float low_ = -std::numeric_limits<float>::infinity();
+  float high_ = std::numeric_limits<float>::infinity();
+  std::optional<ExprProgram> rest_;
+};
+
+}  // namespace tilecast

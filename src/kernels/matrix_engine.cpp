@@ -1,0 +1,234 @@
+// The matrix engine: blocking and threading around the microkernel, for products, convolutions
+// and pooling alike.
+//
+// A block is some rows by some columns of C. It is computed in passes over the depth. In a pass,
+// B's part stays in L2 while the rows of A stream by, read where they lie, and the part of B that
+// the next pass needs is prefetched.
+#include "kernels/matrix_engine.h"
+
+#include <algorithm>
+#include <memory>
+#include <utility>
+
+#include "base/float_mode.h"
+#include "kernels/panels.h"
+
+namespace tilecast {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+// This pass's part of B and the next take 192 KiB each, and fit in a 512 KiB L2 together.
+constexpr int64_t kPassDepth = 768;
+// A shallow product takes more columns at once, up to this many floats of B, so that C is written
+// in long runs.
+constexpr int64_t kShallowBlock = 16 << 10;
+// B is read once for each block of rows, which at this height is about a byte per cycle.
+constexpr int64_t kBlockTiles = 40;
+// The channelwise forms load a vector for every operation, and run at a fraction of the dot's rate.
+constexpr int64_t kChannelwiseCost = 4;
+
+enum OperandIndex : std::uint8_t { kC, kA, kB, kFirstExtra };
+
+struct Pass {
+  Range taps;
+  Range depth;  ///< Within each tap.
+  int64_t first_b_row;
+
+  int64_t b_rows() const { return taps.size() * depth.size(); }
+};
+
+std::vector<Pass> plan_passes(int64_t taps, int64_t depth) {
+  const int64_t most_taps =
+      std::clamp<int64_t>(kPassDepth / std::max<int64_t>(depth, 1), 1, WindowRows::kMaxTaps);
+  const int64_t tap_parts = std::max<int64_t>(1, ceil_div(taps, most_taps));
+  const int64_t depth_parts = std::max<int64_t>(1, ceil_div(depth, kPassDepth));
+  std::vector<Pass> passes;
+  for (int64_t i = 0; i < tap_parts; ++i) {
+    for (int64_t j = 0; j < depth_parts; ++j) {
+      const Range tap_range = even_part(taps, tap_parts, i);
+      const Range depth_range = even_part(depth, depth_parts, j);
+      passes.push_back({tap_range, depth_range, tap_range.begin * depth + depth_range.begin});
+    }
+  }
+  return passes;
+}
+
+class Engine {
+ public:
+  Engine(Product product, Epilogue epilogue, int threads)
+      : p_(std::move(product)),
+        epilogue_(std::move(epilogue)),
+        microkernel_(microkernel(p_.combine)),
+        rows_(p_.c.shape[p_.c.rank() - 2]),
+        columns_(p_.c.shape.back()),
+        tiles_(ceil_div(rows_, kTileRows)) {
+    std::vector<Layout> layouts{p_.c, p_.a, p_.b};
+    layouts.insert(layouts.end(), p_.extras.begin(), p_.extras.end());
+    batch_ = MergedAxes(layouts, iota(p_.c.rank() - 2));
+
+    const bool dot = p_.combine == Combine::dot;
+    const int64_t taps = p_.window ? p_.window->taps() : 1;
+    const int64_t depth = !dot ? 1 : p_.window ? p_.window->depth() : p_.a.shape.back();
+    b_rows_ = taps * depth;
+    passes_ = plan_passes(taps, depth);
+    const int64_t wide = kShallowBlock / std::max<int64_t>(b_rows_, 1) / kTileColumns;
+    block_columns_ = dot ? std::max<int64_t>(wide, 1) * kTileColumns : columns_;
+    split(threads, flops() * (dot ? 1 : kChannelwiseCost));
+  }
+
+  int64_t tasks() const { return tasks_; }
+  int64_t flops() const { return 2 * p_.c.numel() * b_rows_; }
+  int64_t scratch_bytes() const { return packing_bytes() + epilogue_.scratch_bytes(); }
+
+  void run(const Task& task) const {
+    const FloatMode mode(p_.combine == Combine::maximum ? Denormals::keep : Denormals::flush);
+    const Range blocks = even_part(blocks_, tasks_, task.index);
+    for (int64_t index = blocks.begin; index < blocks.end; ++index) {
+      const Block block = locate(index, task);
+      for (int pass = 0; pass < count(passes_); ++pass) run_pass(block, pass, task.scratch);
+    }
+  }
+
+ private:
+  struct Block {
+    Range tiles;
+    Range columns;
+    const float* a;
+    const float* b;                              ///< The whole matrix.
+    std::array<Plane, kMaxOperands - 1> planes;  ///< C and the extras, from row 0 of the columns.
+  };
+
+  void split(int threads, int64_t cost) {
+    const int64_t worthwhile = std::max<int64_t>(1, cost / kTaskFlops);
+    const int64_t team = std::min<int64_t>(threads, worthwhile);
+    column_blocks_ = ceil_div(columns_, block_columns_);
+    // With few rows, cutting them would have every thread read all of B.
+    while (block_columns_ > kTileColumns && p_.combine == Combine::dot && rows_ < columns_ &&
+           batch_.numel() * column_blocks_ < 4 * team) {
+      block_columns_ -= kTileColumns;
+      column_blocks_ = ceil_div(columns_, block_columns_);
+    }
+    const int64_t others = batch_.numel() * column_blocks_;
+    row_blocks_ = even_row_blocks(tiles_, kBlockTiles, others, team);
+    blocks_ = others * row_blocks_;
+    tasks_ = std::min(blocks_, worthwhile / team * team);
+  }
+
+  int64_t packing_bytes() const {
+    return p_.packed ? 0 : passes_.front().b_rows() * block_columns_ * kFloat;
+  }
+
+  Block locate(int64_t index, const Task& task) const {
+    const int64_t band = index / column_blocks_;
+    std::array<int64_t, kMaxOperands> offsets;
+    batch_.locate(band / row_blocks_, offsets.data());
+    Block block;
+    block.tiles = even_part(tiles_, row_blocks_, band % row_blocks_);
+    block.columns = block_part(columns_, block_columns_, index % column_blocks_);
+    block.a = task.operand<float>(kA) + offsets[kA];
+    block.b = task.operand<float>(kB) + offsets[kB];
+    const auto plane = [&](int operand, const Layout& layout, int64_t size) {
+      const Plane whole{task.data[operand] + offsets[operand] * size,
+                        layout.strides[layout.rank() - 2], layout.strides.back()};
+      return whole.from(0, block.columns.begin, size);
+    };
+    block.planes[0] = plane(kC, p_.c, kFloat);
+    for (int i = 0; i < count(p_.extras); ++i) {
+      block.planes[1 + i] = plane(kFirstExtra + i, p_.extras[i], epilogue_.size(i));
+    }
+    return block;
+  }
+
+  const float* packed_b(const Block& block, int64_t column, const Pass& pass) const {
+    return block.b + column * b_rows_ + pass.first_b_row * kPanel;
+  }
+
+  /// Points the tile at B, packing it first if need be. Returns how many floats of each panel at
+  /// `tile.ahead` the pass should prefetch.
+  int64_t point_at_b(Tile& tile, const Block& block, int pass, std::byte* scratch) const {
+    const Pass& now = passes_[pass];
+    if (!p_.packed) {
+      const Plane b{reinterpret_cast<std::byte*>(const_cast<float*>(block.b)),
+                    p_.b.strides[p_.b.rank() - 2], p_.b.strides.back()};
+      auto* panels = reinterpret_cast<float*>(scratch);
+      pack_panels(panels, b.from(now.first_b_row, block.columns.begin, kFloat), now.b_rows(),
+                  block.columns.size());
+      tile.ahead = tile.b = panels;
+      tile.panel_stride = now.b_rows() * kPanel;
+      return 0;
+    }
+    tile.b = packed_b(block, block.columns.begin, now);
+    tile.panel_stride = b_rows_ * kPanel;
+    const bool last = pass + 1 == count(passes_);
+    const Pass& next = passes_[last ? 0 : pass + 1];
+    tile.ahead = packed_b(block, last ? block.columns.end % columns_ : block.columns.begin, next);
+    return next.b_rows() * kPanel;
+  }
+
+  void point_at_a(Tile& tile, WindowRows::Table& table, const Block& block, const Pass& pass,
+                  int64_t first_row) const {
+    static constexpr int64_t kNoOffset = 0;
+    const float* a = block.a + pass.depth.begin * tile.a_stride;
+    if (p_.window) {
+      p_.window->point(tile, table, a, first_row, pass.taps);
+      return;
+    }
+    const int64_t row_stride = p_.a.strides[p_.a.rank() - 2];
+    for (int64_t r = 0; r < tile.rows; ++r) table[r] = a + (first_row + r) * row_stride;
+    tile.a = table.data();
+    tile.tap_offsets = &kNoOffset;
+  }
+
+  void run_pass(const Block& block, int pass, std::byte* scratch) const {
+    const Pass& now = passes_[pass];
+    const bool last = pass + 1 == count(passes_);
+    Tile tile{.columns = block.columns.size(),
+              .depth = now.depth.size(),
+              .a_stride = p_.window ? p_.window->depth_stride() : p_.a.strides.back()};
+    const int64_t to_prefetch = point_at_b(tile, block, pass, scratch);
+    const int64_t b_rows = std::max<int64_t>(now.b_rows(), 1);
+    tile.ahead_step = std::min(kPanel, ceil_div(to_prefetch, block.tiles.size() * b_rows));
+    const float* const ahead = tile.ahead;
+
+    WindowRows::Table table;
+    std::array<Plane, kMaxOperands - 1> planes;
+    for (int64_t index = block.tiles.begin; index < block.tiles.end; ++index) {
+      const Range rows = even_part(rows_, tiles_, index);
+      tile.rows = rows.size();
+      const int64_t prefetched = (index - block.tiles.begin) * b_rows * tile.ahead_step;
+      if (prefetched < to_prefetch) {
+        tile.ahead = ahead + prefetched;
+      } else {
+        tile.ahead = tile.b;
+        tile.ahead_step = 0;
+      }
+      planes[0] = block.planes[0].from(rows.begin, 0, kFloat);
+      for (int i = 0; i < count(p_.extras); ++i) {
+        planes[1 + i] = block.planes[1 + i].from(rows.begin, 0, epilogue_.size(i));
+      }
+      point_at_a(tile, table, block, now, rows.begin);
+      epilogue_.configure(tile, planes.data(), pass == 0, last);
+      microkernel_(tile);
+      if (last) epilogue_.finish(planes.data(), tile.rows, tile.columns, scratch + packing_bytes());
+    }
+  }
+
+  Product p_;
+  Epilogue epilogue_;
+  Microkernel microkernel_;
+  int64_t rows_, columns_, tiles_;
+  MergedAxes batch_;
+  std::vector<Pass> passes_;
+  int64_t b_rows_, block_columns_, column_blocks_ = 1, row_blocks_ = 1, blocks_ = 1, tasks_ = 1;
+};
+
+}  // namespace
+
+Kernel product_kernel(std::string_view name, Product product, Epilogue epilogue, int threads) {
+  const auto engine =
+      std::make_shared<const Engine>(std::move(product), std::move(epilogue), threads);
+  return {name, engine->tasks(), engine->scratch_bytes(), engine->flops(),
+          [engine](const Task& task) { engine->run(task); }};
+}
+
+}  // namespace tilecast

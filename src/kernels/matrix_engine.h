@@ -1,0 +1,29 @@
+// The matrix engine: blocking and threading around the microkernel, for products, convolutions
+// and pooling alike.
+#pragma once
+
+#include <optional>
+#include <vector>
+
+#include "kernels/epilogue.h"
+#include "kernels/kernel.h"
+#include "kernels/window_rows.h"
+
+namespace tilecast {
+
+/// A batch of float32 products. Every layout starts with the same batch axes. The kernel's
+/// operands are C, A, B and the extras.
+struct Product {
+  Combine combine = Combine::dot;
+  Layout c;  ///< [batch..., rows, columns], with contiguous columns.
+  Layout a;  ///< [batch..., rows, depth]. Under a window only the batch axes count.
+  Layout b;  ///< [batch..., depth, columns], or [batch..., panels, depth, kPanel] if packed.
+  bool packed = true;
+  std::optional<WindowRows> window;
+  std::vector<Layout> extras;  ///< The epilogue's other inputs, each in the shape of C.
+};
+
+/// `threads` shapes the tasks, but not the order of any sum.
+Kernel product_kernel(std::string_view name, Product product, Epilogue epilogue, int threads);
+
+}  // namespace tilecast

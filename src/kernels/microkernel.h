@@ -1,0 +1,62 @@
+// The matrix microkernel: a few rows of a product, held in registers from start to finish.
+#pragma once
+
+#include <array>
+#include <cstdint>
+
+#include "base/integers.h"
+
+namespace tilecast {
+
+/// Packed weights are panels of this many columns, each row of a panel one cache line.
+inline constexpr int64_t kPanel = 16;
+/// Six rows of four AVX-512 vectors take 24 of 32 registers; of two AVX2 vectors, 12 of 16.
+inline constexpr int64_t kTileRows = 6;
+/// The widest tile of any target.
+inline constexpr int64_t kTileColumns = 64;
+
+/// How a row of A and a column of B make one result.
+enum class Combine : std::uint8_t {
+  dot,        ///< The sum over taps and depth of A[tap][k] * B[tap, k][column].
+  depthwise,  ///< The sum over taps of A[tap][column] * B[tap][column].
+  maximum,    ///< The maximum over taps of A[tap][column].
+};
+
+struct Addend {
+  const float* data = nullptr;
+  int64_t row_stride = 0;
+};
+
+struct Tile {
+  int64_t rows;  ///< At most kTileRows.
+  int64_t columns;
+
+  /// Row r of A starts, for each tap, at a[tap * a_tap_step + r] + tap_offsets[tap].
+  const float* const* a;
+  int64_t a_tap_step = 0;
+  const int64_t* tap_offsets;
+  int64_t taps = 1;
+  int64_t depth;
+  int64_t a_stride = 1;  ///< Between the `depth` elements of a tap.
+
+  const float* b;
+  int64_t panel_stride;
+  /// Panels like B's to prefetch, of which each row of B moves on by `ahead_step` floats.
+  const float* ahead;
+  int64_t ahead_step = 0;
+
+  float* c;
+  int64_t c_stride;
+  /// Added to the result in order, up to the first that is null; a maximum takes them in as
+  /// further taps. They may be C itself.
+  std::array<Addend, 2> addends;
+  bool clamps = false;
+  float low;
+  float high;
+};
+
+using Microkernel = void (*)(const Tile&);
+
+Microkernel microkernel(Combine combine);
+
+}  // namespace tilecast

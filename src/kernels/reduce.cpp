@@ -1,0 +1,143 @@
+// Reductions over one axis.
+#include "kernels/reduce.h"
+
+#include <algorithm>
+#include <cstdlib>
+#include <limits>
+
+#include "base/visit_dtype.h"
+#include "kernels/scalar_functions.h"
+#include "kernels/targets.h"
+#include "layout/strided_loop.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/reduce.cpp"
+#include <hwy/foreach_target.h>
+#include <hwy/highway.h>
+
+HWY_BEFORE_NAMESPACE();
+namespace tilecast::HWY_NAMESPACE {
+namespace {
+
+// Enough independent chains for four AVX-512 vectors of float32.
+constexpr int64_t kChains = 64;
+
+template <class T, Reduction kReduction>
+struct Reducer {
+  using Limits = std::numeric_limits<T>;
+
+  static constexpr T identity() {
+    if (kReduction == Reduction::sum) return 0;
+    if (kReduction == Reduction::product) return 1;
+    if constexpr (Limits::has_infinity) {
+      return kReduction == Reduction::max ? -Limits::infinity() : Limits::infinity();
+    }
+    return kReduction == Reduction::max ? Limits::lowest() : Limits::max();
+  }
+
+  static HWY_INLINE T fold(T a, T b) {
+    if (kReduction == Reduction::sum) return scalar::add(a, b);
+    if (kReduction == Reduction::product) return scalar::mul(a, b);
+    return kReduction == Reduction::max ? scalar::max(a, b) : scalar::min(a, b);
+  }
+
+  static HWY_INLINE void fold_into(T* chains, const T* in, int64_t width) {
+#pragma omp simd
+    for (int64_t i = 0; i < width; ++i) chains[i] = fold(chains[i], in[i]);
+  }
+
+  static T along(const T* in, int64_t size, int64_t stride) {
+    T result = identity();
+    if (stride != 1 || size < kChains / 4) {
+      for (int64_t i = 0; i < size; ++i) result = fold(result, in[i * stride]);
+      return result;
+    }
+    alignas(64) std::array<T, kChains> chains;
+    chains.fill(result);
+    int64_t at = 0;
+    for (; at + kChains <= size; at += kChains) fold_into(chains.data(), in + at, kChains);
+    fold_into(chains.data(), in + at, size - at);
+#pragma GCC unroll 6
+    for (int64_t half = kChains / 2; half > 0; half /= 2) {
+      fold_into(chains.data(), chains.data() + half, half);
+    }
+    return chains[0];
+  }
+
+  /// `width` results whose inputs lie side by side.
+  static void across(T* out, const T* in, int64_t width, int64_t size, int64_t stride) {
+    std::fill_n(out, width, identity());
+    for (int64_t i = 0; i < size; ++i) fold_into(out, in + i * stride, width);
+  }
+
+  static void run(const Plane& out, const Plane& in, int64_t columns, int64_t size,
+                  int64_t stride) {
+    if (out.column_stride == 1 && in.column_stride == 1 && stride != 1) {
+      across(out.as<T>(), in.as<T>(), columns, size, stride);
+      return;
+    }
+    for (int64_t i = 0; i < columns; ++i) {
+      out.as<T>()[i * out.column_stride] = along(in.as<T>() + i * in.column_stride, size, stride);
+    }
+  }
+};
+
+auto* reducer(Reduction reduction, DType dtype) {
+  return visit_compute_type(dtype, [&]<class T>() {
+    switch (reduction) {
+      case Reduction::sum: return &Reducer<T, Reduction::sum>::run;
+      case Reduction::product: return &Reducer<T, Reduction::product>::run;
+      case Reduction::max: return &Reducer<T, Reduction::max>::run;
+      case Reduction::min: break;
+    }
+    return &Reducer<T, Reduction::min>::run;
+  });
+}
+
+}  // namespace
+}  // namespace tilecast::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilecast {
+
+int64_t reduction_stretch(const Layout& in) { return in.strides.back() == 1 ? 8192 : 256; }
+
+Kernel reduce_kernel(Reduction reduction, DType dtype, const Layout& out, const Layout& in) {
+  const int last = in.rank() - 1;
+  const int64_t size = in.shape.back();
+  const int64_t stride = in.strides.back();
+  const int64_t stretch = reduction_stretch(in);
+  const int64_t stretches = out.shape.back();
+  const int64_t out_stride = out.strides.back();
+  const int64_t element = size_of(dtype);
+
+  MergedAxes outer(std::array{in.selected(last, 0), out.selected(last, 0)});
+  std::vector<int64_t> column_strides;
+  const int64_t columns = outer.take(outer.shape.size() - 1, column_strides);
+  // Side by side, 4 KiB of results stay in L1 while the input streams by.
+  const int64_t length = std::clamp<int64_t>(size, 1, stretch);
+  const int64_t width = stride == 1 ? ceil_div(kTaskBytes, length * element) : 4096 / element;
+  const int64_t blocks = ceil_div(columns, width);
+  const int64_t items = outer.numel() * stretches * blocks;
+  const int64_t tasks = task_count(items, std::min(width, columns) * length * element);
+  const auto reduce = TC_DISPATCH(reducer)(reduction, dtype);
+  return {"reduce", tasks, 0, in.numel(), [=](const Task& task) {
+            const Range part = even_part(items, tasks, task.index);
+            for (int64_t item = part.begin; item < part.end; ++item) {
+              const int64_t index = item / blocks % stretches;
+              const Range along = block_part(size, stretch, index);
+              const Range across = block_part(columns, width, item % blocks);
+              std::array<int64_t, 2> offsets{};
+              outer.locate(item / blocks / stretches, offsets.data());
+              const Plane from{task.data[1] + offsets[0] * element, stride, column_strides[0]};
+              const Plane to{task.data[0] + offsets[1] * element, out_stride, column_strides[1]};
+              reduce(to.from(index, across.begin, element),
+                     from.from(along.begin, across.begin, element), across.size(), along.size(),
+                     stride);
+            }
+          }};
+}
+
+}  // namespace tilecast
+#endif

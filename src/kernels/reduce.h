@@ -1,0 +1,22 @@
+// Reductions over one axis.
+#pragma once
+
+#include <tilecast/dtype.h>
+#include <tilecast/layout.h>
+
+#include "kernels/kernel.h"
+
+namespace tilecast {
+
+/// The numbers are stored in files.
+enum class Reduction : std::uint8_t { sum, product, max, min };
+
+/// How many neighbouring elements to reduce at a time. Longer axes take further stages, which keeps
+/// sums accurate and gives the threads work, in an order that the shape alone decides.
+int64_t reduction_stretch(const Layout& in);
+
+/// Reduces each stretch of the last axis of `in` to one element of the last axis of `out`.
+/// `dtype` is a compute type.
+Kernel reduce_kernel(Reduction reduction, DType dtype, const Layout& out, const Layout& in);
+
+}  // namespace tilecast

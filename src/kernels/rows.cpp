@@ -1,0 +1,103 @@
+// Kernels that treat each contiguous row of float32 by itself: softmax and normalisation.
+#include "kernels/rows.h"
+
+#include <cmath>
+
+#include "kernels/targets.h"
+#include "layout/axes.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "kernels/rows.cpp"
+#include <hwy/foreach_target.h>
+
+#include "kernels/rows-inl.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tilecast::HWY_NAMESPACE {
+namespace {
+
+// A NaN that the maximum misses still reaches the sum, and through it every output.
+
+void softmax(float* out, const float* in, int64_t size) {
+  scale_row(out, out, size, static_cast<float>(1 / exp_row(out, in, size, max_row(in, size))));
+}
+
+void log_softmax(float* out, const float* in, int64_t size) {
+  const F top = splat(max_row(in, size));
+  const double sum = sum_row(
+      size, [&](auto place) HWY_ATTR { return element::exp_nonpositive(place.load(in) - top); });
+  const F log_sum = splat(static_cast<float>(std::log(sum)));
+  for_each_place(size,
+                 [&](auto place) HWY_ATTR { place.store(place.load(in) - top - log_sum, out); });
+}
+
+void normalize(float* out, const float* in, int64_t size, const Normalization& how,
+               const float* scale, const float* shift) {
+  const double share = 1.0 / static_cast<double>(size);
+  const double sum =
+      how.centers ? sum_row(size, [&](auto place) HWY_ATTR { return place.load(in); }) : 0;
+  const F mean = splat(static_cast<float>(sum * share));
+  const double squares = sum_row(size, [&](auto place) HWY_ATTR {
+    const F deviation = place.load(in) - mean;
+    return deviation * deviation;
+  });
+  const F factor = splat(1 / std::sqrt(static_cast<float>(squares * share) + how.epsilon));
+  for_each_place(size, [&](auto place) HWY_ATTR {
+    F y = (place.load(in) - mean) * factor;
+    if (shift != nullptr) {
+      y = hn::MulAdd(y, place.load(scale), place.load(shift));
+    } else if (scale != nullptr) {
+      y = y * place.load(scale);
+    }
+    place.store(y, out);
+  });
+}
+
+}  // namespace
+}  // namespace tilecast::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tilecast {
+namespace {
+
+/// Calls `run_row(out, in, size, task)` for each row. An element costs `flops`.
+Kernel row_kernel(std::string_view name, const Layout& out, const Layout& in, int64_t flops,
+                  auto run_row) {
+  const int last = out.rank() - 1;
+  const int64_t size = out.shape.back();
+  const MergedAxes rows(std::array{out.selected(last, 0), in.selected(last, 0)});
+  const int64_t tasks = task_count(rows.numel(), round_up(size, 64) * flops);
+  return {name, tasks, 0, out.numel() * flops, [=](const Task& task) {
+            const Range part = even_part(rows.numel(), tasks, task.index);
+            for (int64_t row = part.begin; row < part.end; ++row) {
+              std::array<int64_t, 2> offsets{};
+              rows.locate(row, offsets.data());
+              run_row(task.operand<float>(0) + offsets[0], task.operand<float>(1) + offsets[1],
+                      size, task);
+            }
+          }};
+}
+
+}  // namespace
+
+Kernel softmax_kernel(const Layout& out, const Layout& in, bool logarithm) {
+  constexpr int64_t kFlops = 16;
+  const auto run = logarithm ? TC_DISPATCH(log_softmax) : TC_DISPATCH(softmax);
+  return row_kernel(
+      "softmax", out, in, kFlops,
+      [run](float* y, const float* x, int64_t size, const Task&) { run(y, x, size); });
+}
+
+Kernel normalize_kernel(const Layout& out, const Layout& in, const Normalization& normalization) {
+  constexpr int64_t kFlops = 8;
+  return row_kernel(normalization.centers ? "layer_norm" : "rms_norm", out, in, kFlops,
+                    [run = TC_DISPATCH(normalize), how = normalization](
+                        float* y, const float* x, int64_t size, const Task& task) {
+                      run(y, x, size, how, how.scales ? task.operand<float>(2) : nullptr,
+                          how.shifts ? task.operand<float>(3) : nullptr);
+                    });
+}
+
+}  // namespace tilecast
+#endif

@@ -1,0 +1,23 @@
+// Kernels that walk along an axis in order: running sums and the places of extremes.
+#pragma once
+
+#include <tilecast/dtype.h>
+#include <tilecast/layout.h>
+
+#include "kernels/kernel.h"
+
+namespace tilecast {
+
+// They walk along the last axis of `in`, and `dtype` is a compute type.
+
+/// An exclusive sum leaves out the element's own value.
+Kernel cumsum_kernel(DType dtype, const Layout& out, const Layout& in, bool exclusive);
+
+/// Stores int64 positions; the last axis of `out` has size 1. NaN counts as the extreme.
+Kernel arg_extreme_kernel(DType dtype, const Layout& out, const Layout& in, bool largest,
+                          bool last_of_equals);
+
+/// Stores 0, 1, 2, ... in `size` contiguous int64.
+Kernel iota_kernel(int64_t size);
+
+}  // namespace tilecast

@@ -1,0 +1,196 @@
+// Importers of products, convolution, pooling, normalisation and softmax.
+#include "expr/formulas.h"
+#include "layout/axes.h"
+#include "onnx/node_importer.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
+#include "ops/normalize.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/views.h"
+
+namespace tilecast::onnx {
+namespace {
+
+constexpr double kEpsilon = 1e-5F;
+
+/// A list of one value for each channel, in a shape that broadcasts against an image of `rank`.
+Node* per_channel(NodeImporter& n, Node* values, int rank) {
+  return n.reshape(values, Shape{-1} + Shape::filled(rank - 2, 1));
+}
+
+Node* scaled(NodeImporter& n, Node* x, double factor) {
+  return factor == 1 ? x : n.apply(Fn::mul, {x, n.scalar(factor, x->dtype())});
+}
+
+Node* gemm(NodeImporter& n) {
+  // From opset 29 on, A may have any rank.
+  const auto matrix = [&](int index, std::string_view transposed) {
+    Node* x = n.input(index);
+    check(x->rank() < 0 || x->rank() == 2 || (index == 0 && n.opset() >= 29),
+          "input {} must have 2 axes, but has {}", index + 1, x->rank());
+    if (!n.flag(transposed) || x->shape().size() < 2) return x;
+    return n.transpose(x, order_with_last(x->rank(), x->rank() - 2));
+  };
+  Node* product =
+      scaled(n, n.add(MatMul{}, {matrix(0, "transA"), matrix(1, "transB")}), n.real("alpha", 1));
+  const double beta = n.real("beta", 1);
+  Node* c = n.optional_input(2);
+  return c == nullptr || beta == 0 ? product : n.apply(Fn::add, {product, scaled(n, c, beta)});
+}
+
+Window read_window(NodeImporter& n) {
+  Window window{n.dims("strides"), n.dims("dilations"), n.dims("pads")};
+  const int padding = n.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
+  if (padding != 0) window.pads = {};
+  window.padding = static_cast<Window::Padding>(padding % 3);
+  return window;
+}
+
+Node* conv(NodeImporter& n) {
+  Node* filters = n.input(1);
+  const Shape& shape = filters->shape();
+  if (const Dims kernel = n.dims("kernel_shape"); !kernel.empty()) {
+    check(shape.size() > 2 && may_be_equal(to_shape(kernel), shape.slice(2, shape.size())),
+          "kernel_shape is {}, but the weights have shape {}", kernel, shape);
+  }
+  Node* y = n.add(Conv{read_window(n), n.integer("group", 1)}, {n.input(0), filters});
+  Node* bias = n.optional_input(2);
+  if (bias == nullptr) return y;
+  check(may_be_equal(bias->shape(), {shape[0]}),
+        "the bias has shape {}, but there are {} output channels", bias->shape(), shape[0]);
+  return n.apply(Fn::add, {y, per_channel(n, bias, shape.size())});
+}
+
+Node* pool(NodeImporter& n, Pool::Kind kind) {
+  check(n.has("kernel_shape"), "attribute \"kernel_shape\" is required");
+  Window window = read_window(n);
+  // With automatic padding the specification gives the same sizes in either mode.
+  const bool explicit_pads =
+      n.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}) == 0;
+  window.rounds_up = n.flag("ceil_mode") && explicit_pads;
+  return n.add(Pool{kind, n.dims("kernel_shape"), window}, {n.input(0)});
+}
+
+Node* max_pool(NodeImporter& n) {
+  n.ignore("storage_order");  // It concerns the indices, which are refused.
+  return pool(n, Pool::Kind::max);
+}
+
+Node* average_pool(NodeImporter& n) {
+  return pool(n,
+              n.flag("count_include_pad") ? Pool::Kind::average_with_padding : Pool::Kind::average);
+}
+
+Node* batch_norm(NodeImporter& n) {
+  n.ignore("momentum");
+  check_supported(!n.flag("training_mode") && n.flag("spatial", true),
+                  "training mode and spatial=0 are not supported");
+  const DType dtype = n.input(0)->dtype();
+  const DType wide = dtype == DType::float64 ? dtype : DType::float32;
+  const int rank = std::max(n.input(0)->shape().size(), 2);
+  const auto parameter = [&](int index) {
+    return per_channel(n, n.cast(n.input(index), wide), rank);
+  };
+  Node* factor = n.map({parameter(1), parameter(4)}, [&](std::span<const Expr> in) {
+    return in[0] / Expr::apply(Fn::sqrt, {in[1] + n.real("epsilon", kEpsilon)});
+  });
+  Node* centered = n.apply(Fn::sub, {n.cast(n.input(0), wide), parameter(3)});
+  return n.cast(n.apply(Fn::add, {n.apply(Fn::mul, {centered, factor}), parameter(2)}), dtype);
+}
+
+void expect_float32_statistics(NodeImporter& n) {
+  check_supported(n.integer("stash_type", 1) == 1,
+                  "a stash_type other than float32 is not supported");
+}
+
+/// Sets the second and third outputs of LayerNormalization.
+void add_statistics(NodeImporter& n, const Normalize& norm) {
+  Node* x = n.cast(n.input(0), DType::float32);
+  std::vector<Dim> axes;
+  for (int axis = normalize_axis(norm.axis, x->shape().size()); axis < x->rank(); ++axis)
+    axes.emplace_back(axis);
+  const auto mean_of = [&](Node* y) {
+    return n.add(Reduce{.keeps_axes = true, .averages = true}, {y, n.list(axes)});
+  };
+  Node* mean = mean_of(x);
+  n.set_output(1, mean);
+  if (!n.wants_output(2)) return;
+  Node* deviation = n.apply(Fn::sub, {x, mean});
+  n.set_output(
+      2, n.map({mean_of(n.apply(Fn::mul, {deviation, deviation}))}, [&](std::span<const Expr> in) {
+        return reciprocal(Expr::apply(Fn::sqrt, {in[0] + norm.epsilon}));
+      }));
+}
+
+Node* layer_norm(NodeImporter& n) {
+  expect_float32_statistics(n);
+  const Normalize norm{n.integer("axis", -1), n.real("epsilon", kEpsilon)};
+  if (n.wants_output(1) || n.wants_output(2)) add_statistics(n, norm);
+  std::vector<Node*> inputs{n.input(0), n.input(1)};
+  if (Node* shift = n.optional_input(2)) inputs.push_back(shift);
+  return n.add(norm, inputs);
+}
+
+Node* rms_norm(NodeImporter& n) {
+  expect_float32_statistics(n);
+  const Normalize norm{n.integer("axis", -1), n.real("epsilon", kEpsilon), false};
+  Node* scale = n.input(1);
+  if (scale->dtype() == n.input(0)->dtype()) return n.add(norm, {n.input(0), scale});
+  return n.apply(Fn::mul, {n.cast(n.add(norm, {n.input(0)}), scale->dtype()), scale});
+}
+
+Node* scale_and_shift(NodeImporter& n, Node* x) {
+  const int rank = x->shape().size();
+  Node* scaled = n.apply(Fn::mul, {x, per_channel(n, n.input(1), rank)});
+  return n.apply(Fn::add, {scaled, per_channel(n, n.input(2), rank)});
+}
+
+Node* instance_norm(NodeImporter& n) {
+  return scale_and_shift(n, n.add(Normalize{2, n.real("epsilon", kEpsilon)}, {n.input(0)}));
+}
+
+Node* group_norm(NodeImporter& n) {
+  expect_float32_statistics(n);
+  Node* x = n.input(0);
+  const int64_t groups = n.integer("num_groups");
+  const Dim channels = x->shape().size() >= 2 ? x->shape()[1] : 1;
+  check(groups > 0 && !differ(channels / groups * groups, channels),
+        "{} channels cannot be split into {} groups", channels, groups);
+  Node* grouped = n.add(Reshape{.zero_copies = true}, {x, n.list({0, groups, -1})});
+  Node* y = n.add(Normalize{2, n.real("epsilon", kEpsilon)}, {grouped});
+  // Before opset 21 there is a scale and a shift for each group, not for each channel.
+  return n.opset() < 21 ? n.reshape_like(scale_and_shift(n, y), x)
+                        : scale_and_shift(n, n.reshape_like(y, x));
+}
+
+Node* softmax(NodeImporter& n, bool logarithm) {
+  Node* x = n.input(0);
+  const int64_t axis = n.integer("axis", n.opset() < 13 ? 1 : -1);
+  if (n.opset() >= 13 || axis == -1 || axis == x->rank() - 1)
+    return n.add(Softmax{axis, logarithm}, {x});
+  // Before opset 13 the axes from `axis` on count as one.
+  return n.reshape_like(n.add(Softmax{1, logarithm}, {n.add(Flatten{.axis = axis}, {x})}), x);
+}
+
+}  // namespace
+
+void add_network_importers(ImporterTable& table) {
+  using N = NodeImporter;
+  table.insert({
+      {"AveragePool", {average_pool}},
+      {"BatchNormalization", {batch_norm, 7}},
+      {"Conv", {conv}},
+      {"Gemm", {gemm}},
+      {"GroupNormalization", {group_norm}},
+      {"InstanceNormalization", {instance_norm}},
+      {"LayerNormalization", {layer_norm}},
+      {"LogSoftmax", {[](N& n) { return softmax(n, true); }}},
+      {"MatMul", {[](N& n) { return n.add(MatMul{}, {n.input(0), n.input(1)}); }}},
+      {"MaxPool", {max_pool}},
+      {"RMSNormalization", {rms_norm}},
+      {"Softmax", {[](N& n) { return softmax(n, false); }}},
+  });
+}
+
+}  // namespace tilecast::onnx

@@ -1,0 +1,72 @@
+// Importers of reductions.
+#include "base/visit_dtype.h"
+#include "onnx/node_importer.h"
+#include "ops/reduce.h"
+
+namespace tilecast::onnx {
+namespace {
+
+Node* reduce(NodeImporter& n, Node* x, Reduction reduction, bool averages = false) {
+  const Reduce op{reduction, n.flag("keepdims", true), averages, !n.flag("noop_with_empty_axes")};
+  Node* axes = n.list_operand("axes", 1);
+  return axes != nullptr ? n.add(op, {x, axes}) : n.add(op, {x});
+}
+
+Importer plain(Reduction reduction, bool averages = false) {
+  return {[=](NodeImporter& n) { return reduce(n, n.input(0), reduction, averages); }};
+}
+
+/// after(sum(before(x))), rounded once. Fn::mul stands for the square, and Fn::input for nothing.
+Importer sum_between(Fn before, Fn after) {
+  return {[=](NodeImporter& n) {
+    const DType dtype = n.input(0)->dtype();
+    Node* x = n.cast(n.input(0), is_floating(dtype) || after == Fn::input ? compute_dtype(dtype)
+                                                                          : DType::float64);
+    if (before != Fn::input) x = n.apply(before, std::vector(info(before).arity, x));
+    x = reduce(n, x, Reduction::sum);
+    return n.cast(after != Fn::input ? n.apply(after, {x}) : x, dtype);
+  }};
+}
+
+Importer arg_extreme(bool largest) {
+  return {[=](NodeImporter& n) {
+    return n.add(ArgExtreme{n.integer("axis", 0), largest, n.flag("keepdims", true),
+                            n.flag("select_last_index")},
+                 {n.input(0)});
+  }};
+}
+
+Importer global_pool(Reduction reduction, bool averages) {
+  return {[=](NodeImporter& n) {
+    std::vector<Dim> axes;
+    for (int axis = 2; axis < n.input(0)->shape().size(); ++axis) axes.emplace_back(axis);
+    return n.add(Reduce{reduction, true, averages, false}, {n.input(0), n.list(axes)});
+  }};
+}
+
+Node* cumsum(NodeImporter& n) {
+  return n.add(CumSum{n.flag("exclusive"), n.flag("reverse")}, {n.input(0), n.input(1)});
+}
+
+}  // namespace
+
+void add_reduction_importers(ImporterTable& table) {
+  table.insert({
+      {"ArgMax", arg_extreme(true)},
+      {"ArgMin", arg_extreme(false)},
+      {"CumSum", {cumsum}},
+      {"GlobalAveragePool", global_pool(Reduction::sum, true)},
+      {"GlobalMaxPool", global_pool(Reduction::max, false)},
+      {"ReduceL1", sum_between(Fn::abs, Fn::input)},
+      {"ReduceL2", sum_between(Fn::mul, Fn::sqrt)},
+      {"ReduceLogSum", sum_between(Fn::input, Fn::log)},
+      {"ReduceMax", plain(Reduction::max)},
+      {"ReduceMean", plain(Reduction::sum, true)},
+      {"ReduceMin", plain(Reduction::min)},
+      {"ReduceProd", plain(Reduction::product)},
+      {"ReduceSum", plain(Reduction::sum)},
+      {"ReduceSumSquare", sum_between(Fn::mul, Fn::input)},
+  });
+}
+
+}  // namespace tilecast::onnx

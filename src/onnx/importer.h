@@ -1,0 +1,28 @@
+// From an ONNX model to a graph. It folds constants as nodes arrive, and fuses nothing.
+#pragma once
+
+#include <tilecast/model.h>
+
+#include <memory>
+#include <span>
+#include <string>
+
+#include "graph/graph.h"
+#include "onnx/model_file.h"
+
+namespace tilecast::onnx {
+
+/// What becomes of an initializer that is listed as an input too.
+enum class Defaults : std::uint8_t { constant, overridable };
+
+/// Whether the model has such initializers, and means them to be overridden.
+bool has_defaults(const ModelFile& file);
+
+/// `outputs`, unless empty, names the values to compute. Throws one error for all that is
+/// unsupported.
+std::unique_ptr<Graph> import_graph(ModelFile& file, std::span<const std::string> outputs,
+                                    Defaults defaults, int threads);
+
+ModelSummary summarize(ModelFile& file, int threads);
+
+}  // namespace tilecast::onnx

@@ -1,0 +1,42 @@
+// An ONNX file: its parsed structure, and its tensors wherever they are stored.
+#pragma once
+
+#include <tilecast/tensor.h>
+
+#include <map>
+#include <memory>
+#include <string>
+
+#include "base/file.h"
+#include "onnx/proto.h"
+
+namespace tilecast::onnx {
+
+/// The name of a TensorProto.DataType.
+std::string type_name(int64_t data_type);
+/// Throws for the types that tilecast lacks.
+DType dtype_of(int64_t data_type);
+
+class ModelFile {
+ public:
+  /// Throws, saying what the file is instead, unless it is an ONNX model. `file` must outlive this.
+  explicit ModelFile(const InputFile& file);
+
+  const ModelProto& model() const { return model_; }
+  const GraphProto& graph() const { return graph_; }
+
+  /// A copy in memory of its own.
+  Tensor read(const TensorProto& tensor);
+
+ private:
+  const InputFile& external_file(std::string_view location);
+  Tensor read_external(const TensorProto& tensor, const Layout& layout, DType dtype);
+
+  const InputFile& file_;
+  ModelProto model_;
+  GraphProto graph_;
+  std::unique_ptr<InputFile> external_;  // The last one read: there may be a file for each tensor.
+  std::string external_location_;
+};
+
+}  // namespace tilecast::onnx

@@ -1,0 +1,64 @@
+// Blaze: the bounded cache of whatever was prepared for a shape.
+#pragma once
+
+#include <cstdint>
+#include <list>
+#include <memory>
+#include <span>
+#include <string_view>
+#include <unordered_map>
+#include <vector>
+
+#include "base/shared_lock.h"
+
+namespace tilecast {
+
+/// Keeps the entries that were used last. Any thread may call it. A key must hold all that making
+/// the entry read.
+template <class Value>
+class BlazeCache {
+ public:
+  using Key = std::span<const std::int64_t>;
+
+  explicit BlazeCache(std::size_t capacity) : capacity_(capacity) {}
+
+  /// The entry for `key`, which `make()` gives if there is none. It runs outside the lock.
+  std::shared_ptr<const Value> get(Key key, const auto& make) {
+    if (auto found = find(key)) return found;
+    auto value = std::make_shared<const Value>(make());
+    std::list<Entry> evicted;
+    const auto lock = lock_shared_state();
+    if (index_.contains(bytes_of(key))) return value;
+    entries_.push_front({{key.begin(), key.end()}, value});
+    index_[bytes_of(entries_.front().key)] = entries_.begin();
+    if (entries_.size() > capacity_) {
+      index_.erase(bytes_of(entries_.back().key));
+      evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
+    }
+    return value;
+  }
+
+ private:
+  struct Entry {
+    std::vector<std::int64_t> key;
+    std::shared_ptr<const Value> value;
+  };
+
+  static std::string_view bytes_of(Key key) {
+    return {reinterpret_cast<const char*>(key.data()), key.size_bytes()};
+  }
+
+  std::shared_ptr<const Value> find(Key key) {
+    const auto lock = lock_shared_state();
+    const auto found = index_.find(bytes_of(key));
+    if (found == index_.end()) return nullptr;
+    entries_.splice(entries_.begin(), entries_, found->second);
+    return found->second->value;
+  }
+
+  std::size_t capacity_;
+  std::list<Entry> entries_;  // The last used first.
+  std::unordered_map<std::string_view, typename std::list<Entry>::iterator> index_;
+};
+
+}  // namespace tilecast

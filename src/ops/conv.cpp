@@ -1,0 +1,161 @@
+// Convolution, as a matrix product whose rows are windows of the image.
+#include "ops/conv.h"
+
+#include "kernels/matrix_engine.h"
+#include "ops/assemble.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/schedule.h"
+#include "tensor/values.h"
+
+namespace tilecast {
+namespace {
+
+/// How filters are laid out as a matrix. It follows from their shape alone.
+enum class Form : std::uint8_t {
+  depthwise,  ///< One matrix of [taps, channels].
+  by_line,    ///< Rows in the filters' own order: channel, then tap.
+  by_pixel,   ///< Rows by tap, then channel.
+};
+
+Form form_of(const Shape& filters, int64_t groups) {
+  // So few channels make too short a run for the microkernel. A line of the window is longer.
+  constexpr int64_t kFewChannels = 4;
+  if (groups > 1 && filters[0] == groups && filters[1] == 1) return Form::depthwise;
+  return below(filters[1], kFewChannels + 1) ? Form::by_line : Form::by_pixel;
+}
+
+/// The matrices [groups, depth, columns] that the filters become.
+Shape matrix_shape(const Shape& filters, int64_t groups) {
+  const Dim depth = product(filters.slice(1, filters.size()));
+  if (form_of(filters, groups) == Form::depthwise) return {1, depth, groups};
+  return {groups, depth, filters[0] / groups};
+}
+
+void check_filters(const Shape& filters, int64_t groups) {
+  check(filters.size() >= 3, "the weights {} need at least 3 axes", filters);
+  check(groups >= 1 && !differ(filters[0] / groups * groups, filters[0]),
+        "{} output channels cannot be split into {} groups", filters[0], groups);
+}
+
+Shape filter_shape(const Conv& op, const Inference& in) {
+  const Shape filters = op.packed_shape.empty() ? in.shape(1) : to_shape(op.packed_shape);
+  check_filters(filters, op.groups);
+  if (!op.packed_shape.empty()) check_panels(in, 1, matrix_shape(filters, op.groups));
+  return filters;
+}
+
+/// The shape of the convolution, before the epilogue.
+Shape product_shape(const Conv& op, const Inference& in) {
+  const Shape filters = filter_shape(op, in);
+  const Shape pixels = op.window.fit(in, filters.slice(2, filters.size())).output;
+  const Shape& image = in.shape(0);
+  if (differ(image[1], filters[1] * op.groups)) {
+    fail(ErrorKind::value, "the weights expect {} input channels, but {} has {}",
+         filters[1] * op.groups, in.describe(0), image[1]);
+  }
+  return Shape{image[0], filters[0]} + pixels;
+}
+
+/// The image as plain rows, if every window is one pixel and they are evenly spaced.
+std::optional<Layout> pointwise_rows(const Layout& image, const WindowGeometry& window,
+                                     int64_t groups) {
+  if (product(window.kernel) != 1 || std::ranges::max(window.pads_before + window.pads_after) > 0) {
+    return std::nullopt;
+  }
+  Layout pixels = image;
+  for (int axis = 0; axis < window.output.size(); ++axis) {
+    pixels = pixels.sliced(2 + axis, 0, window.output[axis], window.strides[axis]);
+  }
+  return as_pixel_rows(pixels, groups);
+}
+
+/// Sets the product's A, and returns the image in the layout that it is read in.
+Operand arrange_image(Schedule& schedule, Operand image, WindowGeometry window, Form form,
+                      int64_t groups, Product& product) {
+  if (form == Form::by_line) {
+    const Dims none{0, 0};
+    image = pad_with(schedule, image, none + window.pads_before, none + window.pads_after,
+                     schedule.constant(scalar_tensor(0, DType::float32)));
+    window.pads_before = window.pads_after = Dims::filled(window.kernel.size(), 0);
+  } else {
+    image = schedule.contiguous_along(image, 1);
+  }
+  if (const std::optional<Layout> rows = pointwise_rows(image.layout, window, groups)) {
+    product.a = *rows;
+    return image;
+  }
+  const Layout group = image.layout.sliced(1, 0, image.shape()[1] / groups);
+  product.a = {{groups, 1, 1}, {group.shape[1] * group.strides[1], 0, 0}};
+  product.window = form == Form::by_line ? WindowRows::by_line(group, window)
+                                         : WindowRows::by_pixel(group, window, 0);
+  return image;
+}
+
+/// An operand of the epilogue as [groups, pixels, channels].
+Operand as_extra(Schedule& schedule, const Operand& operand, const Dims& shape, int64_t groups) {
+  const Operand full = operand.with(operand.layout.broadcast_to(shape));
+  if (const std::optional<Layout> rows = as_pixel_rows(full.layout, groups))
+    return full.with(*rows);
+  return as_extra(schedule, schedule.to_order(full, channels_last(shape.size())), shape, groups);
+}
+
+}  // namespace
+
+void PackFilters::infer(Inference& in) const {
+  check(in.dtype(0) == DType::float32, "only float32 filters can be packed");
+  check_filters(in.shape(0), groups);
+  in.set_shape(panel_shape(matrix_shape(in.shape(0), groups)));
+}
+
+Operand PackFilters::prepare(Call& call) const {
+  Schedule& schedule = call.schedule;
+  const Dims& shape = call[0].shape();
+  const Dims matrices = numbers_of(matrix_shape(call.shape(0), groups));
+  const bool by_pixel = form_of(call.shape(0), groups) == Form::by_pixel;
+  const Operand ordered =
+      by_pixel ? call[0].with(call[0].layout.permuted(channels_last(shape.size()))) : call[0];
+  const Operand columns = schedule.reshape(ordered, {matrices[0], matrices[2], matrices[1]});
+  return schedule.call(PackPanels{}, {columns.with(columns.layout.permuted({0, 2, 1}))});
+}
+
+void Conv::infer(Inference& in) const {
+  in.expect_float32();
+  in.expect_same_dtype(1, 2);
+  check_expr_inputs(epilogue, in, 1, 1);
+  in.set_broadcast_shape(product_shape(*this, in), Op::kInputsBeforeEpilogue);
+}
+
+Operand Conv::prepare(Call& call) const {
+  if (call.result().shape != product_shape(*this, call)) return prepare_unfused(*this, call);
+  Schedule& schedule = call.schedule;
+  const Dims shape = call.result_shape();
+  const Shape filters = filter_shape(*this, call);
+  const Form form = form_of(filters, groups);
+  const int64_t batch = form == Form::depthwise ? 1 : groups;
+  const WindowGeometry geometry =
+      window.geometry(call, numbers_of(filters.slice(2, filters.size())));
+
+  Product product{.combine = form == Form::depthwise ? Combine::depthwise : Combine::dot};
+  const Operand image = arrange_image(schedule, call[0], geometry, form, batch, product);
+  const Operand panels =
+      packed_shape.empty() ? schedule.call(PackFilters{groups}, {call[1]}) : call[1];
+  const Operand out = call.allocate(channels_last(shape.size()));
+  std::vector<Operand> operands{as_extra(schedule, out, shape, batch), image, panels};
+  product.c = operands[0].layout;
+  product.b = panels.layout;
+  for (const Operand& extra : call.operands.subspan(Op::kInputsBeforeEpilogue)) {
+    product.extras.push_back(operands.emplace_back(as_extra(schedule, extra, shape, batch)).layout);
+  }
+  launch_product(schedule, form == Form::depthwise ? "depthwise_conv" : "conv", std::move(product),
+                 epilogue, operands);
+  return out;
+}
+
+std::optional<Packing> Conv::pack(const Inference& in) const {
+  const Tensor& filters = in.fact(1).constant;
+  if (!packed_shape.empty() || filters.dtype() != DType::float32) return {};
+  return Packing{PackFilters{groups}, Conv{window, groups, filters.shape(), epilogue}};
+}
+
+}  // namespace tilecast

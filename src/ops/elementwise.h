@@ -1,0 +1,32 @@
+// Any function of the elements at one position: arithmetic, casts, activations and fused groups.
+#pragma once
+
+#include "ops/op.h"
+
+namespace tilecast {
+
+/// The inputs broadcast against each other.
+struct Elementwise {
+  static constexpr std::string_view kName = "Elementwise";
+  Expr expr = Expr::input(0, DType::float32);
+
+  /// The function, if `expr` only applies one to the inputs in order.
+  std::optional<Fn> primitive() const;
+
+  void attributes(Attributes& visit) { visit("expr", expr); }
+  void infer(Inference& in) const;
+  Operand prepare(Call& call) const;
+  static Dims wish(int /*input*/, int rank, const Dims& order) {
+    return order.size() == rank ? order : Dims{};
+  }
+};
+
+/// Throws unless `expr` reads inputs that exist, with their dtypes. Input i of `expr` is the
+/// operator's input i + `shift`; those below `first` are not the operator's.
+void check_expr_inputs(const Expr& expr, const Inference& in, int first = 0, int shift = 0);
+
+/// Runs an operator without its epilogue, and then the epilogue: the way out where the epilogue's
+/// operands turn out to broadcast the product itself.
+Operand prepare_unfused(const Op& op, Call& call);
+
+}  // namespace tilecast

@@ -1,0 +1,57 @@
+// Operators that read or write at indices. An index may count from the end, and one out of range
+// is an error.
+#pragma once
+
+#include "ops/op.h"
+
+namespace tilecast {
+
+/// Inputs: data, indices. The axes of the indices take the place of `axis`.
+struct Gather {
+  static constexpr std::string_view kName = "Gather";
+  int64_t axis = 0;
+
+  void attributes(Attributes& visit) { visit("axis", axis); }
+  static bool moves(int input) { return input == 0; }
+  void infer(Inference& in) const;
+  Operand prepare(Call& call) const;
+};
+
+/// Inputs: data, and indices along `axis` in the shape of the result.
+struct GatherElements {
+  static constexpr std::string_view kName = "GatherElements";
+  int64_t axis = 0;
+
+  void attributes(Attributes& visit) { visit("axis", axis); }
+  void infer(Inference& in) const;
+  Operand prepare(Call& call) const;
+};
+
+/// Inputs: data, and indices whose last axis picks from the axes after the first `batch_axes`.
+struct GatherND {
+  static constexpr std::string_view kName = "GatherND";
+  int64_t batch_axes = 0;
+
+  void attributes(Attributes& visit) { visit("batch_axes", batch_axes); }
+  void infer(Inference& in) const;
+  Operand prepare(Call& call) const;
+};
+
+/// Inputs: data, indices as for GatherElements, and the updates to put there in a copy.
+struct ScatterElements {
+  static constexpr std::string_view kName = "ScatterElements";
+  int64_t axis = 0;
+
+  void attributes(Attributes& visit) { visit("axis", axis); }
+  void infer(Inference& in) const;
+  Operand prepare(Call& call) const;
+};
+
+/// Inputs: data, indices as for GatherND, and the updates to put there in a copy.
+struct ScatterND {
+  static constexpr std::string_view kName = "ScatterND";
+  static void infer(Inference& in);
+  static Operand prepare(Call& call);
+};
+
+}  // namespace tilecast

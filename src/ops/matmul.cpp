@@ -1,0 +1,166 @@
+// Matrix products.
+#include "ops/matmul.h"
+
+#include "kernels/matrix_engine.h"
+#include "kernels/panels.h"
+#include "ops/elementwise.h"
+#include "ops/schedule.h"
+
+namespace tilecast {
+namespace {
+
+Shape shape_of_b(const MatMul& op, const Inference& in) {
+  if (op.packed_columns == 0) return in.shape(1);
+  const Shape matrix{in.rank(1) == 3 ? in.shape(1)[1] : 0, op.packed_columns};
+  check_panels(in, 1, matrix);
+  return matrix;
+}
+
+/// The shape of A times B, before the epilogue.
+Shape product_shape(const MatMul& op, const Inference& in) {
+  const Shape& a = in.shape(0);
+  const Shape b = shape_of_b(op, in);
+  check(!a.empty() && !b.empty(), "a scalar is no matrix: the shapes are {} and {}", a, b);
+  const Dim rows_of_b = b[std::max(b.size() - 2, 0)];
+  if (differ(a.back(), rows_of_b)) {
+    fail(ErrorKind::value, "{} has {} columns, but the right operand has {} rows (shape {})",
+         in.describe(0), a.back(), rows_of_b, b);
+  }
+  std::optional<Shape> shape = broadcast_shapes(a.slice(0, std::max(a.size() - 2, 0)),
+                                                b.slice(0, std::max(b.size() - 2, 0)));
+  if (!shape) {
+    fail(ErrorKind::value, "the batch axes of {} do not broadcast against those of shape {}",
+         in.describe(0), b);
+  }
+  if (a.size() > 1) shape->push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape->push_back(b.back());
+  return *shape;
+}
+
+/// Makes rows of the longest run of outer axes along which B stays the same, so that one pass
+/// over B serves them all. `lines` are C, A, B and the extras without their last axes; they come
+/// back as [batch..., rows].
+void choose_rows(std::vector<Layout>& lines) {
+  constexpr int kB = 2;
+  MergedAxes merged(lines, iota(lines[0].rank()));
+  int best = -1;
+  for (int axis = 0; axis < merged.shape.size(); ++axis) {
+    if (merged.strides[kB][axis] == 0 && (best < 0 || merged.shape[axis] >= merged.shape[best])) {
+      best = axis;
+    }
+  }
+  std::vector<int64_t> row_strides;
+  const int64_t rows = merged.take(best, row_strides);
+  for (int i = 0; i < count(lines); ++i) {
+    lines[i] = {merged.shape + Dims{rows}, merged.strides[i] + Dims{row_strides[i]}};
+  }
+}
+
+/// `layouts` are those of C, A, B and the extras. C and the extras are [batch..., rows, columns],
+/// and the last `b_axes` axes of B hold one matrix.
+Product arrange(const std::vector<Layout>& layouts, int b_axes) {
+  const Dims outer = layouts[0].shape.slice(0, layouts[0].rank() - 1);
+  const auto own_axes = [&](int i) { return i == 2 ? b_axes : 1; };
+  std::vector<Layout> lines;
+  lines.reserve(layouts.size());
+  for (const Layout& layout : layouts) {
+    const int rank = layout.rank() - own_axes(count(lines));
+    Layout line{layout.shape.slice(0, rank), layout.strides.slice(0, rank)};
+    lines.push_back((count(lines) == 2 ? line.with_axis(rank) : line).broadcast_to(outer));
+  }
+  choose_rows(lines);
+  lines[2] = lines[2].selected(lines[2].rank() - 1, 0);
+  for (int i = 0; i < count(lines); ++i) {
+    for (int axis = layouts[i].rank() - own_axes(i); axis < layouts[i].rank(); ++axis) {
+      lines[i].shape.push_back(layouts[i].shape[axis]);
+      lines[i].strides.push_back(layouts[i].strides[axis]);
+    }
+  }
+  return {.c = lines[0], .a = lines[1], .b = lines[2], .extras = {lines.begin() + 3, lines.end()}};
+}
+
+}  // namespace
+
+Shape panel_shape(const Shape& matrices) {
+  const int rank = matrices.size();
+  return matrices.slice(0, rank - 2) +
+         Shape{(matrices.back() + (kPanel - 1)) / kPanel, matrices[rank - 2], kPanel};
+}
+
+void check_panels(const Inference& in, int input, const Shape& matrices) {
+  const Tensor& constant = in.fact(input).constant;
+  if (may_be_equal(in.shape(input), panel_shape(matrices)) && in.dtype(input) == DType::float32 &&
+      (!constant.defined() || constant.is_contiguous())) {
+    return;
+  }
+  fail(ErrorKind::value, "{} is not the packed form of shape {}", in.describe(input), matrices);
+}
+
+void PackPanels::infer(Inference& in) {
+  check(in.dtype(0) == DType::float32 && in.rank(0) >= 2, "only float32 matrices can be packed");
+  in.set_shape(panel_shape(in.shape(0)));
+}
+
+Operand PackPanels::prepare(Call& call) {
+  const Operand out = call.allocate(iota(call.rank(0) + 1));
+  call.schedule.launch(pack_kernel(call[0].layout), {out, call[0]});
+  return out;
+}
+
+void MatMul::infer(Inference& in) const {
+  in.expect_float32();
+  in.expect_same_dtype(1, 2);
+  check_expr_inputs(epilogue, in, 1, 1);
+  in.set_broadcast_shape(product_shape(*this, in), Op::kInputsBeforeEpilogue);
+}
+
+Operand MatMul::prepare(Call& call) const {
+  if (call.result().shape != product_shape(*this, call)) return prepare_unfused(*this, call);
+  const Dims shape = call.result_shape();
+  const bool packed = packed_columns != 0;
+  const bool row_vector = call.rank(0) == 1;
+  const bool column_vector = call.rank(1) == 1;
+
+  const Dims usual = iota(shape.size());
+  const Dims& wanted = call.wish_or(usual);
+  std::vector<Operand> operands{
+      call.allocate(!shape.empty() && wanted.back() == usual.back() ? wanted : usual)};
+  operands.insert(operands.end(), call.operands.begin(), call.operands.end());
+  // A is read once for each block of columns, which across its rows is dearer than one copy.
+  if (!column_vector && shape.back() > kTileColumns) {
+    operands[1] = call.schedule.contiguous_along(call[0], call.rank(0) - 1);
+  }
+
+  std::vector<Layout> layouts;
+  for (const Operand& operand : operands) {
+    const bool is_a = count(layouts) == 1;
+    const bool is_b = count(layouts) == 2;
+    Layout layout = is_a || is_b ? operand.layout : operand.layout.broadcast_to(shape);
+    if (column_vector && !is_a) layout = layout.with_axis(layout.rank(), 1, 1);
+    if (row_vector && !is_b) layout = layout.with_axis(layout.rank() - 1);
+    layouts.push_back(layout);
+  }
+  Product product = arrange(layouts, packed ? 3 : 2);
+  product.packed = packed;
+  launch_product(call.schedule, "matmul", std::move(product), epilogue, operands);
+  return operands[0];
+}
+
+std::optional<Packing> MatMul::pack(const Inference& in) const {
+  const Tensor& b = in.fact(1).constant;
+  if (packed_columns != 0 || b.dim() != 2 || b.numel() == 0 || b.dtype() != DType::float32)
+    return {};
+  return Packing{PackPanels{}, MatMul{b.shape()[1], epilogue}};
+}
+
+void launch_product(Schedule& schedule, std::string_view name, Product product,
+                    const Expr& epilogue, std::span<const Operand> operands) {
+  // The registers take in their addends before C is first written. The interpreter comes after.
+  constexpr int kFirstExtra = 2;
+  Epilogue split(epilogue, product.extras);
+  const InPlace in_place = split.reads_extras_late() ? InPlace{} : InPlace{kFirstExtra};
+  schedule.launch(product_kernel(name, std::move(product), std::move(split), schedule.threads()),
+                  operands, in_place);
+}
+
+}  // namespace tilecast

@@ -1,0 +1,43 @@
+// Matrix products.
+#pragma once
+
+#include "ops/op.h"
+
+namespace tilecast {
+
+class Schedule;
+struct Product;
+
+/// [batch..., depth, columns] as [batch..., panels, depth, 16], the form that weights are kept in.
+struct PackPanels {
+  static constexpr std::string_view kName = "PackPanels";
+  static void infer(Inference& in);
+  static Operand prepare(Call& call);
+};
+
+/// NumPy's matmul. Inputs: A, B, and those of the epilogue.
+struct MatMul {
+  static constexpr std::string_view kName = "MatMul";
+  static constexpr bool kFloat32 = true;
+  int64_t packed_columns = 0;  ///< If not 0, B is one matrix of so many columns, in panels.
+  Expr epilogue = Expr::input(0, DType::float32);
+
+  void attributes(Attributes& visit) {
+    visit("packed_columns", packed_columns);
+    visit("epilogue", epilogue);
+  }
+  void infer(Inference& in) const;
+  Operand prepare(Call& call) const;
+  std::optional<Packing> pack(const Inference& in) const;
+};
+
+/// Launches the matrix engine on C, A, B and the extras of `epilogue`.
+void launch_product(Schedule& schedule, std::string_view name, Product product,
+                    const Expr& epilogue, std::span<const Operand> operands);
+
+/// The shape that PackPanels gives.
+Shape panel_shape(const Shape& matrices);
+/// Throws unless input `input` is what PackPanels makes of matrices of this shape.
+void check_panels(const Inference& in, int input, const Shape& matrices);
+
+}  // namespace tilecast

@@ -1,0 +1,150 @@
+// Kernels in order, and the buffers between them.
+#include "ops/schedule.h"
+
+#include <algorithm>
+#include <array>
+
+#include "base/cpu.h"
+#include "base/threads.h"
+#include "kernels/copy.h"
+#include "ops/elementwise.h"
+
+namespace tilecast {
+
+int64_t Step::scratch_stride() const { return round_up(kernel.scratch_bytes, 2 * kCacheLine); }
+
+void Step::run(std::span<std::byte* const> buffers, std::byte* scratch, int threads) const {
+  std::array<std::byte*, kMaxOperands> data;
+  for (int i = 0; i < count(operands); ++i) {
+    data[i] = buffers[operands[i].buffer] + operands[i].offset;
+  }
+  const int64_t stride = scratch_stride();
+  parallel_for(threads, kernel.tasks, [&](int64_t task, int worker) {
+    kernel.run({data.data(), scratch + worker * stride, task});
+  });
+}
+
+Operand Schedule::add_buffer(Buffer buffer, DType dtype, const Layout& layout) {
+  buffers_.push_back(std::move(buffer));
+  return {dtype, layout, count(buffers_) - 1};
+}
+
+// The address of a constant's or an input's buffer is that of the tensor's first element.
+
+Operand Schedule::constant(const Tensor& value) {
+  return add_buffer({Buffer::Kind::constant, 0, value}, value.dtype(),
+                    {value.shape(), value.strides()});
+}
+
+Operand Schedule::input(const Tensor& like, bool fixed) {
+  return add_buffer({Buffer::Kind::input, 0, fixed ? like : Tensor()}, like.dtype(),
+                    {like.shape(), like.strides()});
+}
+
+Operand Schedule::temporary(DType dtype, const Layout& dense) {
+  return add_buffer({Buffer::Kind::temporary, dense.numel() * size_of(dtype)}, dtype, dense);
+}
+
+Tensor Schedule::value(const Operand& operand) const {
+  const Tensor& whole = buffers_[operand.buffer].value;
+  if (!whole.defined()) return {};
+  Layout layout = operand.layout;
+  layout.offset += whole.layout().offset;
+  return {whole.storage(), operand.dtype, layout};
+}
+
+Operand Schedule::call(const Op& op, std::span<const Operand> inputs, const Dims& wish) {
+  std::vector<Fact> facts;
+  std::vector<const Fact*> pointers;
+  facts.reserve(inputs.size());
+  pointers.reserve(inputs.size());
+  for (const Operand& input : inputs) {
+    Fact& fact = facts.emplace_back(input.dtype, to_shape(input.shape()));
+    fact.name = input.name;
+    if (op.reads_value(count(pointers))) fact.constant = value(input);
+    pointers.push_back(&fact);
+  }
+  Call call(*this, inputs, pointers, wish);
+  op.infer(call);
+  const Layout dense = Layout::dense(call.result_shape());
+  if (dense.numel() == 0) return temporary(call.result().dtype, dense);
+  if (op.needs_float32() && inputs[0].dtype != DType::float32)
+    return call_widened(op, inputs, wish);
+  return op.prepare(call);
+}
+
+Operand Schedule::call_widened(const Op& op, std::span<const Operand> inputs, const Dims& wish) {
+  const DType narrow = inputs[0].dtype;
+  std::vector<Operand> widened;
+  widened.reserve(inputs.size());
+  for (const Operand& input : inputs) {
+    widened.push_back(input.dtype == narrow ? cast(input, DType::float32) : input);
+  }
+  return cast(call(op, widened, wish), narrow);
+}
+
+void Schedule::launch(Kernel kernel, std::span<const Operand> operands, InPlace in_place) {
+  assert(count(operands) <= kMaxOperands);
+  const Operand& out = operands[0];
+  if (out.layout.numel() == 0) return;
+  Step& step = steps_.emplace_back(std::move(kernel));
+  step.origin = origin_;
+  step.layout = out.layout;
+  step.operands.reserve(operands.size());
+  for (const Operand& operand : operands) {
+    step.operands.push_back({operand.buffer, operand.layout.offset * size_of(operand.dtype)});
+  }
+  const auto may_be_overwritten = [&](int index) {
+    const Operand& x = operands[index];
+    return index > in_place.from && size_of(x.dtype) == size_of(out.dtype) &&
+           x.shape() == out.shape() && x.layout.offset == out.layout.offset &&
+           x.layout.permuted(out.layout.axis_order()).is_contiguous();
+  };
+  for (int i = 1; i < count(operands); ++i) {
+    bool reusable = true;
+    for (int j = 1; reusable && j < count(operands); ++j) {
+      reusable = operands[j].buffer != operands[i].buffer || may_be_overwritten(j);
+    }
+    if (reusable) step.reusable.push_back(operands[i].buffer);
+  }
+}
+
+void Schedule::copy(const Operand& to, const Operand& from) {
+  launch(copy_kernel(to.layout, from.layout.broadcast_to(to.shape()), size_of(to.dtype)),
+         {to, from});
+}
+
+Operand Schedule::to_order(const Operand& x, const Dims& order) {
+  if (x.layout.permuted(order).is_contiguous()) return x;
+  const Operand dense = temporary(x.dtype, Layout::dense(x.shape(), order));
+  copy(dense, x);
+  return dense;
+}
+
+Operand Schedule::contiguous(const Operand& x) { return to_order(x, iota(x.rank())); }
+
+Operand Schedule::contiguous_along(const Operand& x, int64_t axis) {
+  if (x.shape()[axis] > 1 && x.layout.strides[axis] != 1) {
+    return to_order(x, order_with_last(x.rank(), axis));
+  }
+  Operand same = x;
+  same.layout.strides[axis] = 1;
+  return same;
+}
+
+Operand Schedule::reshape(const Operand& x, const Dims& shape) {
+  if (const std::optional<Layout> view = x.layout.reshaped(shape)) return x.with(*view);
+  return contiguous(x).with(Layout::dense(shape));
+}
+
+Operand Schedule::cast(const Operand& x, DType dtype) {
+  return x.dtype == dtype ? x : map(Expr::input(0, x.dtype).cast(dtype), {x});
+}
+
+Operand Schedule::map(const Expr& expr, std::initializer_list<Operand> inputs, const Dims& wish) {
+  return call(Elementwise{expr}, inputs, wish);
+}
+
+Dims Call::result_shape() const { return numbers_of(*result().shape); }
+
+}  // namespace tilecast

@@ -1,0 +1,126 @@
+// Kernels in order, and the buffers between them. An eager call has a schedule of one operator,
+// and a plan one of a whole graph.
+#pragma once
+
+#include <initializer_list>
+#include <span>
+#include <vector>
+
+#include "kernels/kernel.h"
+#include "ops/op.h"
+
+namespace tilecast {
+
+struct Buffer {
+  enum class Kind : std::uint8_t { temporary, constant, input, output };
+
+  Kind kind;
+  int64_t bytes = 0;
+  Tensor value;  ///< A constant, or an input whose value sets a shape.
+};
+
+struct Access {
+  int buffer;
+  int64_t offset;  ///< In bytes, of the operand's first element.
+};
+
+struct Step {
+  Kernel kernel;
+  std::vector<Access> operands;  ///< The output first.
+  std::vector<int> reusable;     ///< Input buffers that may serve as the output's too.
+  int origin = -1;               ///< Whatever the schedule's owner numbers its operators by.
+  Layout layout;                 ///< Of the output.
+
+  /// `buffers` has the address of each. Thread i has the scratch at `scratch + i * scratch_stride`.
+  void run(std::span<std::byte* const> buffers, std::byte* scratch, int threads) const;
+  int64_t scratch_stride() const;
+  int64_t scratch_bytes(int threads) const {
+    return scratch_stride() * std::min<int64_t>(threads, kernel.tasks);
+  }
+};
+
+/// The inputs from this number on may be overwritten by a kernel's output, where they have its
+/// very layout.
+struct InPlace {
+  int from = 1 << 30;
+};
+
+class Schedule {
+ public:
+  explicit Schedule(int threads) : threads_(threads) {}
+
+  int threads() const { return threads_; }
+  std::vector<Buffer>& buffers() { return buffers_; }
+  std::vector<Step>& steps() { return steps_; }
+  void set_origin(int origin) { origin_ = origin; }
+
+  Operand constant(const Tensor& value);
+  /// Memory that is given at each run, with the dtype, shape and strides of `like`. If `fixed`, it
+  /// will also have its values, so that operators may read them.
+  Operand input(const Tensor& like, bool fixed);
+  Operand temporary(DType dtype, const Layout& dense);
+
+  /// The value of a constant or a fixed input, or of a view of one. Otherwise undefined.
+  Tensor value(const Operand& operand) const;
+
+  /// Checks and prepares `op`. `wish` is the memory order in which its result is wanted, if any.
+  Operand call(const Op& op, std::span<const Operand> inputs, const Dims& wish = {});
+  Operand call(const Op& op, std::initializer_list<Operand> inputs, const Dims& wish = {}) {
+    return call(op, std::span(inputs.begin(), inputs.size()), wish);
+  }
+
+  /// `operands` are the kernel's output and then its inputs.
+  void launch(Kernel kernel, std::span<const Operand> operands, InPlace in_place = {});
+  void launch(Kernel kernel, std::initializer_list<Operand> operands, InPlace in_place = {}) {
+    launch(std::move(kernel), std::span(operands.begin(), operands.size()), in_place);
+  }
+
+  // What most operators are put together from. Each does nothing where nothing is needed.
+
+  void copy(const Operand& to, const Operand& from);
+  /// `x` without gaps in `order`.
+  Operand to_order(const Operand& x, const Dims& order);
+  Operand contiguous(const Operand& x);
+  /// `x` with a stride of 1 along `axis`.
+  Operand contiguous_along(const Operand& x, int64_t axis);
+  Operand reshape(const Operand& x, const Dims& shape);
+  Operand cast(const Operand& x, DType dtype);
+  /// `expr` of the inputs, broadcast against each other.
+  Operand map(const Expr& expr, std::initializer_list<Operand> inputs, const Dims& wish = {});
+
+ private:
+  Operand add_buffer(Buffer buffer, DType dtype, const Layout& layout);
+  Operand call_widened(const Op& op, std::span<const Operand> inputs, const Dims& wish);
+
+  int threads_;
+  int origin_ = -1;
+  std::vector<Buffer> buffers_;
+  std::vector<Step> steps_;
+};
+
+/// An operator's view of a schedule while it prepares.
+class Call : public Inference {
+ public:
+  Call(Schedule& schedule, std::span<const Operand> operands, std::span<const Fact* const> facts,
+       const Dims& wish)
+      : Inference(facts, nullptr), schedule(schedule), operands(operands), wish_(wish) {}
+
+  const Operand& operator[](int input) const { return operands[input]; }
+  Dims result_shape() const;
+  /// The order that the result is wanted in, or else `usual`.
+  const Dims& wish_or(const Dims& usual) const {
+    return wish_.size() == usual.size() ? wish_ : usual;
+  }
+  /// New memory for the result.
+  Operand allocate(const Dims& order) const {
+    return schedule.temporary(result().dtype, Layout::dense(result_shape(), order));
+  }
+
+  Schedule& schedule;
+  const std::span<const Operand> operands;
+
+ private:
+  const Dims& wish_;
+};
+
+}  // namespace tilecast

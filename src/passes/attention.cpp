@@ -1,0 +1,139 @@
+// Recognises attention, and moves its scales and masks into its kernel.
+#include "ops/attention.h"
+
+#include <algorithm>
+#include <cmath>
+
+#include "expr/formulas.h"
+#include "kernels/epilogue.h"
+#include "ops/elementwise.h"
+#include "ops/matmul.h"
+#include "ops/normalize.h"
+#include "ops/views.h"
+#include "passes/expr_group.h"
+#include "passes/passes.h"
+
+namespace tilecast {
+namespace {
+
+bool is_plain_product(const Node& node) {
+  return node.op.as<MatMul>() != nullptr && node.dtype() == DType::float32 &&
+         node.op.epilogue()->code().size() == 1 && node.inputs[0]->rank() >= 2 &&
+         node.inputs[1]->rank() >= 2;
+}
+
+/// The nodes from the product of Q and K up to `scores`, each needed only by the next.
+/// Empty if there is no such product.
+std::vector<Node*> path_to_product(Node* scores, const Node* user, int depth = 0) {
+  constexpr int kLongest = 8;
+  if (!scores->only_used_by(user) || depth > kLongest) return {};
+  if (is_plain_product(*scores) && !scores->inputs[1]->is_constant()) return {scores};
+  if (scores->op.as<Elementwise>() == nullptr) return {};
+  for (Node* input : scores->inputs) {
+    std::vector<Node*> path = path_to_product(input, scores, depth + 1);
+    if (path.empty()) continue;
+    path.push_back(scores);
+    return path;
+  }
+  return {};
+}
+
+Rule attention() {
+  const Pattern scores = any();
+  const Pattern weights = op<Softmax>({scores}, [](const Softmax& s) { return !s.logarithm; });
+  const Pattern guarded =
+      call(Fn::select, {formula(is_nan(Expr::input(0, DType::float32)), {weights}), 0.0, weights});
+  const Pattern v = any();
+  return {"attention", Pattern::inner(is_plain_product, {guarded | weights, v}),
+          [=](const Match& m, Patch& p) -> Node* {
+            const int rank = m[scores]->shape().size();
+            if (normalize_axis(m[weights]->op.as<Softmax>()->axis, rank) != rank - 1) {
+              return p.decline("the softmax is not over the keys");
+            }
+            if (m.root()->inputs[0]->rank() != rank) return nullptr;
+            const std::vector<Node*> path = path_to_product(m[scores], m[weights]);
+            if (path.empty())
+              return p.decline("the scores are needed elsewhere, or come from no product");
+            ExprGroup group(1, path[0]->rank());
+            Expr score = no_epilogue();
+            for (int i = 1; i < count(path); ++i)
+              score = group.read_with(*path[i], path[i - 1], score);
+            if (!group.fits(score)) return p.decline("the mask is too large an expression");
+            const auto guard =
+                m[guarded] != nullptr ? AttentionGuard::nan_rows : AttentionGuard::none;
+            return p.add(Attention{score, guard},
+                         group.inputs(std::array{path[0]->inputs[0], path[0]->inputs[1], m[v]}));
+          }};
+}
+
+/// `score` for a product that lacks a factor of `scale`, which joins a scale that is there already.
+Expr with_scaled_product(const Expr& score, double scale) {
+  const std::span<const Instruction> code = score.code();
+  const auto is_product = [&](int at) { return code[at].fn == Fn::input && code[at].payload == 0; };
+  return score.rewrite([&](int at) -> std::optional<Expr> {
+    const auto& [fn, dtype, args, payload] = code[at];
+    if (fn == Fn::mul && is_product(args[0]) && code[args[1]].fn == Fn::constant) {
+      return no_epilogue() * (scale * code[args[1]].number());
+    }
+    return is_product(at) ? std::optional(no_epilogue() * scale) : std::nullopt;
+  });
+}
+
+/// A scale on Q or K is applied to their product instead.
+Rule scaled_operand(int input) {
+  const Pattern x = any();
+  const Pattern factor = any_scalar();
+  const Pattern divisor = any_scalar();
+  std::vector<Pattern> operands{any(), any()};
+  operands[input] = (x * factor) | (x / divisor);
+  return {"attention", op<Attention>(operands), [=](const Match& m, Patch& p) -> Node* {
+            const Node* constant = m[factor] != nullptr ? m[factor] : m[divisor];
+            const double value = scalar_value(*constant).value_or(0);
+            const double scale = m[factor] != nullptr ? value : 1 / value;
+            // A tiny scale may be all that keeps the product from overflowing.
+            if (m[x]->dtype() != DType::float32 || constant->rank() > m[x]->shape().size() ||
+                !(std::abs(std::log2(std::abs(scale))) < 16)) {
+              return nullptr;
+            }
+            Attention op = *m.root()->op.as<Attention>();
+            op.score = with_scaled_product(op.score, scale);
+            std::vector<Node*> inputs = m.root()->inputs;
+            inputs[input] = m[x];
+            return p.add(op, inputs);
+          }};
+}
+
+/// Whether a mask has a value for every pair of query and key.
+bool is_quadratic(const Node& mask) {
+  return mask.rank() >= 2 && mask.shape().back() != 1 && mask.shape()[mask.rank() - 2] != 1;
+}
+
+/// A mask is computed tile by tile from what it is made of, even if other layers use it too. That
+/// keeps memory linear in the length.
+Node* inline_mask(const Match& m, Patch& p) {
+  const Node& node = *m.root();
+  const std::span<Node* const> inputs = node.inputs;
+  for (Node* mask : inputs.subspan(Attention::kOwnInputs)) {
+    const auto* producer = mask->op.as<Elementwise>();
+    if (producer == nullptr || !is_quadratic(*mask)) continue;
+    ExprGroup group(1, 2);
+    std::vector<Expr> args{no_epilogue()};
+    for (Node* extra : inputs.subspan(Attention::kOwnInputs)) {
+      args.push_back(extra == mask ? group.read(producer->expr, mask->inputs) : group.read(extra));
+    }
+    Attention op = *node.op.as<Attention>();
+    op.score = op.score.substitute(args);
+    if (group.fits(op.score)) return p.add(op, group.inputs(inputs.first(Attention::kOwnInputs)));
+  }
+  return nullptr;
+}
+
+}  // namespace
+
+std::vector<Rule> attention_rules() { return {attention(), scaled_operand(0), scaled_operand(1)}; }
+
+std::vector<Rule> attention_mask_rules() {
+  return {{"attention_mask", op<Attention>(), inline_mask}};
+}
+
+}  // namespace tilecast

@@ -1,0 +1,76 @@
+// Recognises layer and RMS normalisation where exporters write them out as formulas.
+#include <algorithm>
+
+#include "expr/formulas.h"
+#include "ops/normalize.h"
+#include "ops/reduce.h"
+#include "passes/passes.h"
+
+namespace tilecast {
+namespace {
+
+Pattern mean(const Pattern& x) {
+  return op<Reduce>({x}, [](const Reduce& reduce) { return reduce.averages && reduce.keeps_axes; });
+}
+
+/// The first axis of a mean over the last ones, or -1 for any other mean.
+int first_of_trailing_axes(const Node* mean) {
+  if (mean->inputs.size() > 1 && !mean->inputs[1]->is_constant()) return -1;
+  const std::vector<const Fact*> facts = facts_of(mean->inputs);
+  const Dims axes = mean->op.as<Reduce>()->axes(Inference(facts, nullptr));
+  const int first = mean->shape().size() - axes.size();
+  return !axes.empty() && std::ranges::min(axes) == first ? first : -1;
+}
+
+/// `deviation` over its root mean square. It is `x` less `center` for a layer norm, and `x` itself
+/// for an RMS norm.
+Rule normalization(std::string_view name, const Pattern& x, const Pattern& deviation,
+                   const Pattern& center) {
+  const Pattern epsilon = any_scalar();
+  const Pattern variance = mean(call(Fn::pow, {deviation, 2.0}) | (deviation * deviation));
+  const Pattern spread = call(Fn::sqrt, {variance + epsilon});
+  const Pattern inverse =
+      formula(reciprocal(Expr::input(0, DType::float32)), {spread}) | (1.0 / spread);
+  return {
+      name, (deviation / spread) | (deviation * inverse), [=](const Match& m, Patch& p) -> Node* {
+        if (m[x]->dtype() != DType::float32) return p.decline("it is not float32");
+        const int axis = first_of_trailing_axes(m[variance]);
+        if (axis < 0 || (m[center] != nullptr && first_of_trailing_axes(m[center]) != axis)) {
+          return p.decline("the means are not both over the last axes");
+        }
+        if (m.root()->shape().size() != m[x]->shape().size()) return nullptr;
+        return p.add(Normalize{axis, scalar_value(*m[epsilon]).value_or(0), m[center] != nullptr},
+                     {m[x]});
+      }};
+}
+
+Rule layer_norm() {
+  const Pattern x = any();
+  const Pattern center = mean(x);
+  return normalization("layer_norm", x, x - center, center);
+}
+
+Rule rms_norm() {
+  const Pattern x = any();
+  return normalization("rms_norm", x, x, any());
+}
+
+/// Takes in a constant scale, and then a constant shift.
+Rule affine() {
+  const Pattern norm = op<Normalize>();
+  const Pattern scale = any_constant();
+  const Pattern shift = any_constant();
+  return {"norm_affine", (norm * scale) | (norm + shift), [=](const Match& m, Patch& p) -> Node* {
+            std::vector<Node*> inputs = m[norm]->inputs;
+            if (inputs.size() != (m[scale] != nullptr ? 1 : 2)) return nullptr;
+            inputs.push_back(m[scale] != nullptr ? m[scale] : m[shift]);
+            if (inputs.back()->rank() > inputs[0]->shape().size()) return nullptr;
+            return p.add(m[norm]->op, inputs);
+          }};
+}
+
+}  // namespace
+
+std::vector<Rule> norm_rules() { return {layer_norm(), rms_norm(), affine()}; }
+
+}  // namespace tilecast

@@ -1,0 +1,48 @@
+// The order of the rewrites.
+#include "passes/passes.h"
+
+#include <algorithm>
+
+namespace tilecast {
+namespace {
+
+constexpr std::string_view kDuplicates = "duplicates";
+
+/// Each stage runs until nothing matches. Formulas are recognised while they still stand as their
+/// exporter wrote them. Epilogues come before chains, so that each bias joins its own product and
+/// not a sum of two, and again after, for the chains that use a product more than once.
+std::vector<std::vector<Rule>> stages() {
+  return {view_rules(),      activation_rules(),    norm_rules(),
+          attention_rules(), scale_folding_rules(), epilogue_rules(),
+          chain_rules(),     epilogue_rules(),      attention_mask_rules()};
+}
+
+}  // namespace
+
+std::vector<std::string> rewrite_names() {
+  std::vector<std::string> names{std::string(kDuplicates)};
+  for (const std::vector<Rule>& stage : stages()) {
+    for (const Rule& rule : stage) {
+      if (std::ranges::count(names, rule.name) == 0) names.emplace_back(rule.name);
+    }
+  }
+  return names;
+}
+
+std::vector<Declined> optimize(Graph& graph, std::span<const std::string> disabled) {
+  const auto is_off = [&](std::string_view name) { return std::ranges::count(disabled, name) > 0; };
+  std::vector<Declined> declined;
+  if (!is_off(kDuplicates)) merge_duplicates(graph);
+  for (std::vector<Rule>& stage : stages()) {
+    std::erase_if(stage, [&](const Rule& rule) { return is_off(rule.name); });
+    // A rule that gets a second turn may yet succeed, so only its last word counts.
+    std::erase_if(declined, [&](const Declined& entry) {
+      return std::ranges::count(stage, entry.rule, &Rule::name) > 0;
+    });
+    apply_rules(graph, stage, declined);
+  }
+  if (!is_off(kDuplicates)) merge_duplicates(graph);
+  return declined;
+}
+
+}  // namespace tilecast

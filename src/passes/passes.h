@@ -1,0 +1,34 @@
+// Compiling: the rewrites that a graph goes through once, whatever shapes it will be run on.
+#pragma once
+
+#include <span>
+#include <string>
+#include <vector>
+
+#include "graph/rewrite.h"
+
+namespace tilecast {
+
+/// The names by which rewrites can be turned off.
+std::vector<std::string> rewrite_names();
+
+/// Applies every rewrite but the `disabled` ones, and returns the matches that it turned down.
+std::vector<Declined> optimize(Graph& graph, std::span<const std::string> disabled);
+
+/// Puts constant weights in the form that their kernels read.
+void pack_weights(Graph& graph);
+
+// The rewrites, one file each.
+
+/// Keeps one of each set of equal constants, and of equal operators on the same inputs.
+void merge_duplicates(Graph& graph);
+std::vector<Rule> view_rules();
+std::vector<Rule> activation_rules();
+std::vector<Rule> norm_rules();
+std::vector<Rule> attention_rules();
+std::vector<Rule> attention_mask_rules();
+std::vector<Rule> scale_folding_rules();
+std::vector<Rule> epilogue_rules();
+std::vector<Rule> chain_rules();
+
+}  // namespace tilecast

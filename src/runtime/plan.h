@@ -1,0 +1,35 @@
+// A plan: one stage of a graph for concrete layouts, with everything decided but the addresses.
+#pragma once
+
+#include <vector>
+
+#include "ops/schedule.h"
+#include "runtime/arena_planner.h"
+#include "runtime/stages.h"
+
+namespace tilecast {
+
+/// Immutable once made, so any number of calls may run it at once.
+struct Plan {
+  struct Output {
+    int buffer;
+    DType dtype;
+    Dims shape;
+  };
+
+  std::vector<Step> steps;       ///< Their origins are node numbers.
+  std::vector<Buffer> buffers;   ///< The stage's inputs come first, in order.
+  std::vector<int64_t> offsets;  ///< In the arena, of each temporary buffer.
+  std::vector<int64_t> scratch;  ///< In the arena, of each step's scratch.
+  std::vector<Output> outputs;   ///< Contiguous, one for each of the stage's.
+  ArenaSize arena;
+};
+
+/// `slots` holds the stage's inputs, and `dims` the values of the scalar program.
+Plan make_plan(const StagedGraph& graph, const Stage& stage, std::span<const Tensor> slots,
+               std::span<const std::optional<int64_t>> dims, int threads);
+
+/// `error`, said of the nodes that `node` does the work of.
+Error error_in(const Node& node, const Error& error);
+
+}  // namespace tilecast

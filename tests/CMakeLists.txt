@@ -1,0 +1,13 @@
+tilecast_dependency(GTest GTest::gtest_main google/googletest v1.16.0 INSTALL_GTEST=OFF)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
+add_executable(tilecast_tests ${sources})
+target_include_directories(tilecast_tests PRIVATE .)
+target_link_libraries(tilecast_tests PRIVATE tilecast tilecast_internal GTest::gtest_main)
+target_compile_options(tilecast_tests PRIVATE $<$<CONFIG:Release>:-O1>)
+
+# A target that the CPU lacks falls back to the best that it has.
+foreach(isa IN ITEMS avx512 avx2 baseline)
+  add_test(NAME cpp_${isa} COMMAND tilecast_tests --gtest_brief=1)
+  set_tests_properties(cpp_${isa} PROPERTIES ENVIRONMENT TILECAST_ISA=${isa})
+endforeach()
