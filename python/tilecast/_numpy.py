@@ -20,4 +20,5 @@ def dtype_named(name: str) -> np.dtype[Any]:
         import ml_dtypes
     except ImportError as error:
         raise NotImplementedError("NumPy has no bfloat16 until ml_dtypes is installed") from error
-    return np.dtype(ml_dtypes.bfloat16)
+    dtype: np.dtype[Any] = np.dtype(ml_dtypes.bfloat16)
+    return dtype
