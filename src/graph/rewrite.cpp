@@ -45,6 +45,7 @@ class Driver {
       changed = true;
       graph_.replace(root, replacement);
       credit(added, graph_.erase_unused(root));
+      credit(added, std::exchange(others_sources_, {}));
       return std::ranges::count(added, replacement) > 0 ? replacement : nullptr;
     }
     return nullptr;
@@ -69,8 +70,17 @@ class Driver {
       if (!patch.reason().empty()) note(rule, root, patch.reason());
       return false;
     }
+    const auto comes_later = [&](const auto& other) {
+      return std::ranges::any_of(graph_.place_of(root), graph_.nodes().end(),
+                                 [&](const Node& node) { return &node == other.first; });
+    };
+    if (!std::ranges::all_of(patch.others(), comes_later)) return false;
     for (auto node = std::next(last_old); &*node != root; ++node) {
       if (node->op) added.push_back(&*node);
+    }
+    for (const auto& [old, other] : patch.others()) {
+      graph_.replace(old, other);
+      others_sources_.insert(others_sources_.end(), old->sources.begin(), old->sources.end());
     }
     return true;
   }
@@ -92,6 +102,7 @@ class Driver {
   Graph& graph_;
   std::span<const Rule> rules_;
   std::vector<Declined> declined_;
+  std::vector<Source> others_sources_;
 };
 
 }  // namespace

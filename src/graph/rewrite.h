@@ -23,8 +23,13 @@ class Patch : public Builder {
   }
   const std::string& reason() const { return reason_; }
 
+  /// Replaces `old` too. The driver turns the match down if `old` comes before its root.
+  void replace_too(Node* old, Node* replacement) { others_.emplace_back(old, replacement); }
+  const std::vector<std::pair<Node*, Node*>>& others() const { return others_; }
+
  private:
   std::string reason_;
+  std::vector<std::pair<Node*, Node*>> others_;
 };
 
 struct Rule {

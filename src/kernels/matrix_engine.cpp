@@ -18,7 +18,7 @@ namespace {
 
 constexpr int64_t kFloat = sizeof(float);
 // This pass's part of B and the next take 192 KiB each, and fit in a 512 KiB L2 together.
-constexpr int64_t kPassDepth = 768;
+constexpr int64_t kPassDepth = WindowRows::kMaxDepth;
 // A shallow product takes more columns at once, up to this many floats of B, so that C is written
 // in long runs.
 constexpr int64_t kShallowBlock = 16 << 10;
@@ -162,29 +162,28 @@ class Engine {
     const bool last = pass + 1 == count(passes_);
     const Pass& next = passes_[last ? 0 : pass + 1];
     tile.ahead = packed_b(block, last ? block.columns.end % columns_ : block.columns.begin, next);
-    return next.b_rows() * kPanel;
+    return p_.prefetches ? next.b_rows() * kPanel : 0;
   }
 
   void point_at_a(Tile& tile, WindowRows::Table& table, const Block& block, const Pass& pass,
                   int64_t first_row) const {
     static constexpr int64_t kNoOffset = 0;
-    const float* a = block.a + pass.depth.begin * tile.a_stride;
     if (p_.window) {
-      p_.window->point(tile, table, a, first_row, pass.taps);
+      p_.window->point(tile, table, block.a, first_row, pass.taps, pass.depth);
       return;
     }
+    tile.a_stride = p_.a.strides.back();
+    const float* a = block.a + pass.depth.begin * tile.a_stride;
     const int64_t row_stride = p_.a.strides[p_.a.rank() - 2];
-    for (int64_t r = 0; r < tile.rows; ++r) table[r] = a + (first_row + r) * row_stride;
-    tile.a = table.data();
+    for (int64_t r = 0; r < tile.rows; ++r) table.taps[r] = a + (first_row + r) * row_stride;
+    tile.a = table.taps.data();
     tile.tap_offsets = &kNoOffset;
   }
 
   void run_pass(const Block& block, int pass, std::byte* scratch) const {
     const Pass& now = passes_[pass];
     const bool last = pass + 1 == count(passes_);
-    Tile tile{.columns = block.columns.size(),
-              .depth = now.depth.size(),
-              .a_stride = p_.window ? p_.window->depth_stride() : p_.a.strides.back()};
+    Tile tile{.columns = block.columns.size(), .depth = now.depth.size()};
     const int64_t to_prefetch = point_at_b(tile, block, pass, scratch);
     const int64_t b_rows = std::max<int64_t>(now.b_rows(), 1);
     tile.ahead_step = std::min(kPanel, ceil_div(to_prefetch, block.tiles.size() * b_rows));

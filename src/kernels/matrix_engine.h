@@ -19,6 +19,7 @@ struct Product {
   Layout a;  ///< [batch..., rows, depth]. Under a window only the batch axes count.
   Layout b;  ///< [batch..., depth, columns], or [batch..., panels, depth, kPanel] if packed.
   bool packed = true;
+  bool prefetches = true;
   std::optional<WindowRows> window;
   std::vector<Layout> extras;  ///< The epilogue's other inputs, each in the shape of C.
 };

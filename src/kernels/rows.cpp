@@ -31,6 +31,11 @@ void log_softmax(float* out, const float* in, int64_t size) {
                  [&](auto place) HWY_ATTR { place.store(place.load(in) - top - log_sum, out); });
 }
 
+void add_rows(float* out, const float* a, const float* b, int64_t size) {
+  for_each_place(size,
+                 [&](auto place) HWY_ATTR { place.store(place.load(a) + place.load(b), out); });
+}
+
 void normalize(float* out, const float* in, int64_t size, const Normalization& how,
                const float* scale, const float* shift) {
   const double share = 1.0 / static_cast<double>(size);
@@ -61,20 +66,22 @@ HWY_AFTER_NAMESPACE();
 namespace tilecast {
 namespace {
 
-/// Calls `run_row(out, in, size, task)` for each row. An element costs `flops`.
-Kernel row_kernel(std::string_view name, const Layout& out, const Layout& in, int64_t flops,
-                  auto run_row) {
+/// Calls `run_row(out, in, size, task, offset)` for each row, where `offset` is the row's in
+/// `third`. An element costs `flops`.
+Kernel row_kernel(std::string_view name, const Layout& out, const Layout& in, const Layout& third,
+                  int64_t flops, auto run_row) {
   const int last = out.rank() - 1;
   const int64_t size = out.shape.back();
-  const MergedAxes rows(std::array{out.selected(last, 0), in.selected(last, 0)});
+  const MergedAxes rows(
+      std::array{out.selected(last, 0), in.selected(last, 0), third.selected(last, 0)});
   const int64_t tasks = task_count(rows.numel(), round_up(size, 64) * flops);
   return {name, tasks, 0, out.numel() * flops, [=](const Task& task) {
             const Range part = even_part(rows.numel(), tasks, task.index);
             for (int64_t row = part.begin; row < part.end; ++row) {
-              std::array<int64_t, 2> offsets{};
+              std::array<int64_t, 3> offsets{};
               rows.locate(row, offsets.data());
               run_row(task.operand<float>(0) + offsets[0], task.operand<float>(1) + offsets[1],
-                      size, task);
+                      size, task, offsets[2]);
             }
           }};
 }
@@ -85,18 +92,24 @@ Kernel softmax_kernel(const Layout& out, const Layout& in, bool logarithm) {
   constexpr int64_t kFlops = 16;
   const auto run = logarithm ? TC_DISPATCH(log_softmax) : TC_DISPATCH(softmax);
   return row_kernel(
-      "softmax", out, in, kFlops,
-      [run](float* y, const float* x, int64_t size, const Task&) { run(y, x, size); });
+      "softmax", out, in, in, kFlops,
+      [run](float* y, const float* x, int64_t size, const Task&, int64_t) { run(y, x, size); });
 }
 
 Kernel normalize_kernel(const Layout& out, const Layout& in, const Normalization& normalization) {
   constexpr int64_t kFlops = 8;
-  return row_kernel(normalization.centers ? "layer_norm" : "rms_norm", out, in, kFlops,
-                    [run = TC_DISPATCH(normalize), how = normalization](
-                        float* y, const float* x, int64_t size, const Task& task) {
-                      run(y, x, size, how, how.scales ? task.operand<float>(2) : nullptr,
-                          how.shifts ? task.operand<float>(3) : nullptr);
-                    });
+  return row_kernel(
+      normalization.centers ? "layer_norm" : "rms_norm", out, in,
+      normalization.residual.value_or(in), kFlops,
+      [run = TC_DISPATCH(normalize), add = TC_DISPATCH(add_rows), how = normalization](
+          float* y, const float* x, int64_t size, const Task& task, int64_t offset) {
+        if (how.residual) {
+          add(y, x, task.operand<float>(2 + int{how.scales} + int{how.shifts}) + offset, size);
+          x = y;
+        }
+        run(y, x, size, how, how.scales ? task.operand<float>(2) : nullptr,
+            how.shifts ? task.operand<float>(3) : nullptr);
+      });
 }
 
 }  // namespace tilecast

@@ -2,6 +2,7 @@
 #include "kernels/window_rows.h"
 
 #include <algorithm>
+#include <utility>
 
 namespace tilecast {
 namespace {
@@ -29,7 +30,11 @@ WindowRows::WindowRows(const Layout& image, const WindowGeometry& window)
       strides_(as_triple(window.strides, 1)),
       dilations_(as_triple(window.dilations, 1)),
       pads_(as_triple(window.pads_before, 0)),
-      image_stride_(image.strides[0]) {}
+      image_stride_(image.strides[0]) {
+  for (int axis = 0; axis < 3; ++axis) {
+    places_[axis] = std::max<int64_t>(input_[axis] - (kernel_[axis] - 1) * dilations_[axis], 0);
+  }
+}
 
 WindowRows WindowRows::by_pixel(const Layout& image, const WindowGeometry& window, float outside) {
   WindowRows rows(image, window);
@@ -50,11 +55,14 @@ WindowRows WindowRows::by_pixel(const Layout& image, const WindowGeometry& windo
 WindowRows WindowRows::by_line(const Layout& image, const WindowGeometry& window) {
   WindowRows rows(image, window);
   const auto [dz, dy, dx] = rows.dilations_;
+  rows.by_line_ = true;
   rows.depth_ = rows.kernel_[2];
+  rows.outside_.assign(rows.depth_, 0);
   rows.depth_stride_ = dx * rows.input_strides_[2];
   for (int64_t channel = 0; channel < image.shape[1]; ++channel) {
     for (int64_t z = 0; z < rows.kernel_[0]; ++z) {
       for (int64_t y = 0; y < rows.kernel_[1]; ++y) {
+        rows.positions_.push_back({z * dz, y * dy, 0});
         rows.offsets_.push_back(channel * image.strides[1] + rows.offset_of({z * dz, y * dy, 0}));
       }
     }
@@ -67,47 +75,81 @@ int64_t WindowRows::offset_of(const Triple& position) const {
          position[2] * input_strides_[2];
 }
 
-void WindowRows::point(Tile& tile, Table& table, const float* image, int64_t first_row,
-                       Range taps) const {
+/// Returns whether all the windows are inside the image.
+bool WindowRows::find_corners(std::array<Corner, kTileRows>& corners, int64_t first_row,
+                              int64_t rows) const {
   Triple pixel;
   int64_t index = first_row;
   for (int axis = 2; axis >= 0; --axis) {
     pixel[axis] = output_[axis] == 1 ? 0 : index % output_[axis];
     index = output_[axis] == 1 ? index : index / output_[axis];
   }
-  std::array<Triple, kTileRows> corners;
-  std::array<int64_t, kTileRows> starts;
-  std::array<bool, kTileRows> inside;
   bool all_inside = true;
-  for (int64_t r = 0; r < tile.rows; ++r) {
-    inside[r] = true;
-    for (int axis = 0; axis < 3; ++axis) {
-      const int64_t corner = corners[r][axis] = pixel[axis] * strides_[axis] - pads_[axis];
-      inside[r] &= corner >= 0 && corner + (kernel_[axis] - 1) * dilations_[axis] < input_[axis];
+  for (int64_t r = 0; r < rows; ++r) {
+    Corner& corner = corners[r];
+    if (r > 0 && pixel[2] > 0) {
+      corner = corners[r - 1];
+      corner.position[2] += strides_[2];
+      corner.offset += strides_[2] * input_strides_[2];
+    } else {
+      for (int axis = 0; axis < 3; ++axis)
+        corner.position[axis] = pixel[axis] * strides_[axis] - pads_[axis];
+      corner.offset = index * image_stride_ + offset_of(corner.position);
     }
-    all_inside &= inside[r];
-    starts[r] = index * image_stride_ + offset_of(corners[r]);
+    corner.inside = within(corner.position[0], places_[0]) &&
+                    within(corner.position[1], places_[1]) &&
+                    within(corner.position[2], places_[2]);
+    all_inside &= corner.inside;
     int axis = 2;
     for (; axis >= 0 && ++pixel[axis] == output_[axis]; --axis) pixel[axis] = 0;
     if (axis < 0) ++index;
   }
+  return all_inside;
+}
 
-  tile.a = table.data();
+/// A tap of the by-line form with a stride of 1, in `spare` if the image does not have it so.
+const float* WindowRows::line(float* spare, const float* image, const Corner& corner, int64_t tap,
+                              Range depth) const {
+  const int64_t start = corner.offset + offsets_[tap];
+  if (corner.inside && depth_stride_ == 1) return image + (start + depth.begin);
+  const auto [z, y, x] = corner.position;
+  if (!within(z + positions_[tap][0], input_[0]) || !within(y + positions_[tap][1], input_[1]))
+    return outside_.data();
+  for (int64_t k = depth.begin; k < depth.end; ++k) {
+    spare[k - depth.begin] =
+        within(x + k * dilations_[2], input_[2]) ? image[start + k * depth_stride_] : 0;
+  }
+  return spare;
+}
+
+void WindowRows::point(Tile& tile, Table& table, const float* image, int64_t first_row, Range taps,
+                       Range depth) const {
+  std::array<Corner, kTileRows> corners;
+  const bool all_inside = find_corners(corners, first_row, tile.rows);
+  tile.a = table.taps.data();
   tile.taps = taps.size();
+  tile.a_stride = all_inside ? depth_stride_ : 1;
   tile.a_tap_step = all_inside ? 0 : kTileRows;
   tile.tap_offsets = all_inside ? offsets_.data() + taps.begin : kNoOffsets.data();
+  float* spare = table.lines.data();
   for (int64_t r = 0; r < tile.rows; ++r) {
+    const Corner& corner = corners[r];
+    const int64_t start = corner.offset + depth.begin * depth_stride_;
     if (all_inside) {
-      table[r] = image + starts[r];
+      table.taps[r] = image + start;
       continue;
     }
-    const auto [z, y, x] = corners[r];
+    const auto [z, y, x] = corner.position;
     for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
+      const float*& entry = table.taps[(tap - taps.begin) * kTileRows + r];
+      if (by_line_) {
+        entry = line(std::exchange(spare, spare + depth.size()), image, corner, tap, depth);
+        continue;
+      }
       const auto [dz, dy, dx] = positions_[tap];
-      const bool real = inside[r] || (within(x + dx, input_[2]) && within(y + dy, input_[1]) &&
-                                      within(z + dz, input_[0]));
-      table[(tap - taps.begin) * kTileRows + r] =
-          real ? image + (starts[r] + offsets_[tap]) : outside_.data();
+      const bool real = corner.inside || (within(x + dx, input_[2]) && within(y + dy, input_[1]) &&
+                                          within(z + dz, input_[0]));
+      entry = real ? image + (start + offsets_[tap]) : outside_.data();
     }
   }
 }

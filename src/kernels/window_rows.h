@@ -21,34 +21,51 @@ class WindowRows {
  public:
   /// The most taps that one microkernel call takes.
   static constexpr int64_t kMaxTaps = 64;
-  using Table = std::array<const float*, kMaxTaps * kTileRows>;
+  /// The most floats of one row that it takes.
+  static constexpr int64_t kMaxDepth = 768;
+
+  /// What a tile points to.
+  struct Table {
+    std::array<const float*, kMaxTaps * kTileRows> taps;
+    std::array<float, kMaxDepth * kTileRows> lines;  ///< Those that cross the image's edge.
+  };
 
   /// A tap is all channels of one pixel. `image` is [images, channels, spatial...], with
   /// contiguous channels. Pixels outside it read as `outside`.
   static WindowRows by_pixel(const Layout& image, const WindowGeometry& window, float outside);
   /// A tap is one row of the window in one channel, which suits images of few channels in any
-  /// layout. The window must stay inside the image.
+  /// layout. Pixels outside it read as 0.
   static WindowRows by_line(const Layout& image, const WindowGeometry& window);
 
   int64_t taps() const { return count(offsets_); }
   int64_t depth() const { return depth_; }
-  int64_t depth_stride() const { return depth_stride_; }
 
-  /// Points `tile` at its rows from `first_row` on, for `taps`. `table` must outlive its use.
-  void point(Tile& tile, Table& table, const float* image, int64_t first_row, Range taps) const;
+  /// Points `tile` at its rows from `first_row` on, for part of the taps and of their depth.
+  void point(Tile& tile, Table& table, const float* image, int64_t first_row, Range taps,
+             Range depth) const;
 
  private:
   using Triple = std::array<int64_t, 3>;
 
   WindowRows(const Layout& image, const WindowGeometry& window);
   int64_t offset_of(const Triple& position) const;
+  struct Corner {
+    Triple position;
+    int64_t offset;
+    bool inside;  ///< Whether all of the window is.
+  };
+  bool find_corners(std::array<Corner, kTileRows>& corners, int64_t first_row, int64_t rows) const;
+  const float* line(float* spare, const float* image, const Corner& corner, int64_t tap,
+                    Range depth) const;
 
   Triple input_, input_strides_, output_, kernel_, strides_, dilations_, pads_;
+  Triple places_;  // How many corners there are whose windows lie inside.
   int64_t image_stride_;
   int64_t depth_ = 0;
   int64_t depth_stride_ = 1;
+  bool by_line_ = false;
   std::vector<int64_t> offsets_;   // Of each tap from the window's corner.
-  std::vector<Triple> positions_;  // The same in pixels, where windows may leave the image.
+  std::vector<Triple> positions_;  // The same in pixels.
   std::vector<float> outside_;
 };
 

@@ -109,10 +109,14 @@ Operand Concat::prepare(Call& call) const {
   const int along = normalize_axis(axis, call.rank(0));
   const Operand& largest = *std::ranges::max_element(
       call.operands, {}, [](const Operand& piece) { return piece.layout.numel(); });
-  const Operand out = call.allocate(call.wish_or(largest.layout.axis_order()));
+  const Dims order = call.wish_or(largest.layout.axis_order());
+  const std::optional<Operand> offered = call.offered(order);
+  const Operand out = offered ? *offered : call.allocate(order);
   int64_t start = 0;
   for (const Operand& piece : call.operands) {
-    call.schedule.copy(out.with(out.layout.sliced(along, start, piece.shape()[along])), piece);
+    const Operand place = out.with(out.layout.sliced(along, start, piece.shape()[along]));
+    if (piece.buffer != place.buffer || piece.layout != place.layout)
+      call.schedule.copy(place, piece);
     start += piece.shape()[along];
   }
   return out;

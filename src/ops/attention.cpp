@@ -68,7 +68,7 @@ Dims heads_inside(int rank) {
 void Attention::infer(Inference& in) const {
   in.expect_float32();
   in.expect_same_dtype(1, kOwnInputs);
-  check_expr_inputs(score, in, 1, kOwnInputs - 1);
+  check_product_expr(score, in, kOwnInputs);
   Shape shape = score_shape(*this, in);
   shape.back() = in.shape(kV).back();
   in.set_shape(shape);

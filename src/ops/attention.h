@@ -26,6 +26,9 @@ struct Attention {
   }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
+  static int whole_axes(const Inference& /*in*/, int input) {
+    return input == 1 || input == 2 ? 2 : 1;
+  }
 };
 
 }  // namespace tilecast

@@ -2,11 +2,9 @@
 #include "ops/conv.h"
 
 #include "kernels/matrix_engine.h"
-#include "ops/assemble.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/schedule.h"
-#include "tensor/values.h"
 
 namespace tilecast {
 namespace {
@@ -71,16 +69,9 @@ std::optional<Layout> pointwise_rows(const Layout& image, const WindowGeometry& 
 }
 
 /// Sets the product's A, and returns the image in the layout that it is read in.
-Operand arrange_image(Schedule& schedule, Operand image, WindowGeometry window, Form form,
+Operand arrange_image(Schedule& schedule, Operand image, const WindowGeometry& window, Form form,
                       int64_t groups, Product& product) {
-  if (form == Form::by_line) {
-    const Dims none{0, 0};
-    image = pad_with(schedule, image, none + window.pads_before, none + window.pads_after,
-                     schedule.constant(scalar_tensor(0, DType::float32)));
-    window.pads_before = window.pads_after = Dims::filled(window.kernel.size(), 0);
-  } else {
-    image = schedule.contiguous_along(image, 1);
-  }
+  if (form != Form::by_line) image = schedule.contiguous_along(image, 1);
   if (const std::optional<Layout> rows = pointwise_rows(image.layout, window, groups)) {
     product.a = *rows;
     return image;
@@ -122,7 +113,7 @@ Operand PackFilters::prepare(Call& call) const {
 void Conv::infer(Inference& in) const {
   in.expect_float32();
   in.expect_same_dtype(1, 2);
-  check_expr_inputs(epilogue, in, 1, 1);
+  check_product_expr(epilogue, in, Op::kInputsBeforeEpilogue);
   in.set_broadcast_shape(product_shape(*this, in), Op::kInputsBeforeEpilogue);
 }
 
@@ -138,9 +129,12 @@ Operand Conv::prepare(Call& call) const {
 
   Product product{.combine = form == Form::depthwise ? Combine::depthwise : Combine::dot};
   const Operand image = arrange_image(schedule, call[0], geometry, form, batch, product);
+  if (packed_shape.empty())
+    schedule.note("the weights are not constant, and are packed in every run");
   const Operand panels =
       packed_shape.empty() ? schedule.call(PackFilters{groups}, {call[1]}) : call[1];
-  const Operand out = call.allocate(channels_last(shape.size()));
+  Operand out = call.allocate_strided(channels_last(shape.size()));
+  if (!as_pixel_rows(out.layout, batch)) out = call.allocate(channels_last(shape.size()));
   std::vector<Operand> operands{as_extra(schedule, out, shape, batch), image, panels};
   product.c = operands[0].layout;
   product.b = panels.layout;

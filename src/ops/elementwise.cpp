@@ -101,7 +101,8 @@ std::optional<Fn> Elementwise::primitive() const {
   return expr.result().fn;
 }
 
-void check_expr_inputs(const Expr& expr, const Inference& in, int first, int shift) {
+/// Input i of `expr`, from `first` on, must be the operator's input i + `shift`.
+static void check_expr_inputs(const Expr& expr, const Inference& in, int first, int shift) {
   check_supported(in.inputs() < kMaxOperands, "an expression may have at most {} inputs",
                   kMaxOperands - 1);
   for (const auto& [fn, dtype, args, payload] : expr.code()) {
@@ -112,9 +113,20 @@ void check_expr_inputs(const Expr& expr, const Inference& in, int first, int shi
   }
 }
 
+void check_product_expr(const Expr& expr, const Inference& in, int first_extra) {
+  const auto is_product = [](const Instruction& step) {
+    return step.fn == Fn::input && step.payload == 0;
+  };
+  const auto product = std::ranges::find_if(expr.code(), is_product);
+  check(std::ranges::count_if(expr.code(), is_product) == 1 && product->dtype == DType::float32 &&
+            expr.dtype() == DType::float32,
+        "an expression on a product must take and give float32");
+  check_expr_inputs(expr, in, 1, first_extra - 1);
+}
+
 void Elementwise::infer(Inference& in) const {
   in.set_dtype(expr.dtype());
-  check_expr_inputs(expr, in);
+  check_expr_inputs(expr, in, 0, 0);
   in.set_broadcast_shape(in.shape(0), 1);
   for (int i = 0; i < in.inputs(); ++i) {
     if (!in.fact(i).elements) continue;
@@ -135,7 +147,7 @@ Operand Elementwise::prepare(Call& call) const {
   }
   const auto largest =
       std::ranges::max_element(layouts.begin() + 1, layouts.end(), {}, distinct_elements);
-  operands[0] = call.allocate(call.wish_or(largest->axis_order()));
+  operands[0] = call.allocate_strided(call.wish_or(largest->axis_order()));
   layouts[0] = operands[0].layout;
   call.schedule.launch(elementwise_kernel(expr, layouts, dtypes), operands, InPlace{0});
   return operands[0];
@@ -143,6 +155,7 @@ Operand Elementwise::prepare(Call& call) const {
 
 Operand prepare_unfused(const Op& op, Call& call) {
   constexpr int kOwn = Op::kInputsBeforeEpilogue;
+  call.schedule.note("the epilogue runs by itself, since an operand broadcasts the product");
   std::vector<Operand> inputs(call.operands.begin() + kOwn - 1, call.operands.end());
   inputs[0] = call.schedule.call(op.with_epilogue(no_epilogue()), call.operands.first(kOwn));
   return call.schedule.call(Elementwise{*op.epilogue()}, inputs);

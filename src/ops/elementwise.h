@@ -16,14 +16,15 @@ struct Elementwise {
   void attributes(Attributes& visit) { visit("expr", expr); }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
+  static int whole_axes(const Inference& /*in*/, int /*input*/) { return 0; }
   static Dims wish(int /*input*/, int rank, const Dims& order) {
     return order.size() == rank ? order : Dims{};
   }
 };
 
-/// Throws unless `expr` reads inputs that exist, with their dtypes. Input i of `expr` is the
-/// operator's input i + `shift`; those below `first` are not the operator's.
-void check_expr_inputs(const Expr& expr, const Inference& in, int first = 0, int shift = 0);
+/// Throws unless `expr` turns a float32 product, its input 0, into a float32, and its other inputs
+/// are those of the operator from `first_extra` on.
+void check_product_expr(const Expr& expr, const Inference& in, int first_extra);
 
 /// Runs an operator without its epilogue, and then the epilogue: the way out where the epilogue's
 /// operands turn out to broadcast the product itself.

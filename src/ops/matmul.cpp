@@ -110,7 +110,7 @@ Operand PackPanels::prepare(Call& call) {
 void MatMul::infer(Inference& in) const {
   in.expect_float32();
   in.expect_same_dtype(1, 2);
-  check_expr_inputs(epilogue, in, 1, 1);
+  check_product_expr(epilogue, in, Op::kInputsBeforeEpilogue);
   in.set_broadcast_shape(product_shape(*this, in), Op::kInputsBeforeEpilogue);
 }
 
@@ -124,7 +124,7 @@ Operand MatMul::prepare(Call& call) const {
   const Dims usual = iota(shape.size());
   const Dims& wanted = call.wish_or(usual);
   std::vector<Operand> operands{
-      call.allocate(!shape.empty() && wanted.back() == usual.back() ? wanted : usual)};
+      call.allocate_strided(!shape.empty() && wanted.back() == usual.back() ? wanted : usual)};
   operands.insert(operands.end(), call.operands.begin(), call.operands.end());
   // A is read once for each block of columns, which across its rows is dearer than one copy.
   if (!column_vector && shape.back() > kTileColumns) {
@@ -157,6 +157,7 @@ void launch_product(Schedule& schedule, std::string_view name, Product product,
                     const Expr& epilogue, std::span<const Operand> operands) {
   // The registers take in their addends before C is first written. The interpreter comes after.
   constexpr int kFirstExtra = 2;
+  product.prefetches = schedule.algorithms().prefetch;
   Epilogue split(epilogue, product.extras);
   const InPlace in_place = split.reads_extras_late() ? InPlace{} : InPlace{kFirstExtra};
   schedule.launch(product_kernel(name, std::move(product), std::move(split), schedule.threads()),

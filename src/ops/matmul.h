@@ -28,6 +28,9 @@ struct MatMul {
   }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
+  static int whole_axes(const Inference& in, int input) {
+    return in.rank(0) < 2 || in.rank(1) < 2 ? kMaxRank : input == 1 ? 2 : 1;
+  }
   std::optional<Packing> pack(const Inference& in) const;
 };
 

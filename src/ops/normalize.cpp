@@ -37,7 +37,10 @@ Operand Softmax::prepare(Call& call) const {
 void Normalize::infer(Inference& in) const {
   in.expect_float32();
   in.expect_same_dtype(1, in.inputs());
-  check(in.inputs() <= 3, "there are {} inputs, but at most 3 are taken", in.inputs());
+  const int factors = in.inputs() - (adds ? 2 : 1);
+  check(0 <= factors && factors <= 2, "{} inputs are too few or too many", in.inputs());
+  check(!adds || in.rank(in.inputs() - 1) <= in.rank(0),
+        "the residual may not have more axes than the data");
   normalize_axis(axis, in.rank(0));
   in.set_broadcast_shape(in.shape(0), 1);
 }
@@ -46,8 +49,16 @@ Operand Normalize::prepare(Call& call) const {
   Schedule& schedule = call.schedule;
   const Dims& shape = call[0].shape();
   const int first = normalize_axis(axis, shape.size());
+  const int factors_end = call.inputs() - (adds ? 1 : 0);
   bool fused = call.result_shape() == shape;
-  for (int i = 1; i < call.inputs(); ++i) fused = fused && is_shared_by_rows(call[i], shape, first);
+  for (int i = 1; i < factors_end; ++i) fused = fused && is_shared_by_rows(call[i], shape, first);
+  if (adds && !(fused && first == shape.size() - 1 && call[factors_end].rank() > 0 &&
+                call[factors_end].shape().back() == shape.back())) {
+    std::vector<Operand> inputs(call.operands.begin(), call.operands.end() - 1);
+    inputs[0] = schedule.map(Expr::of_inputs(Fn::add, std::array{DType::float32, DType::float32}),
+                             {call[0], call[factors_end]});
+    return schedule.call(Normalize{axis, epsilon, centers}, inputs);
+  }
   if (!fused) {
     const Operand plain = schedule.call(*this, {call[0]});
     const Expr scaled = Expr::input(0, DType::float32) * Expr::input(1, DType::float32);
@@ -59,13 +70,17 @@ Operand Normalize::prepare(Call& call) const {
   const Operand x = schedule.contiguous_along(schedule.reshape(call[0], rows), first);
   const Operand out = schedule.temporary(x.dtype, Layout::dense(rows, x.layout.axis_order()));
   std::vector<Operand> operands{out, x};
-  for (int i = 1; i < call.inputs(); ++i) {
+  for (int i = 1; i < factors_end; ++i) {
     Layout row = call[i].layout.broadcast_to(shape);
     for (int outer = 0; outer < first; ++outer) row = row.selected(0, 0);
     operands.push_back(schedule.contiguous(call[i].with(row)));
   }
-  const Normalization how{static_cast<float>(epsilon), centers, call.inputs() > 1,
-                          call.inputs() > 2};
+  Normalization how{static_cast<float>(epsilon), centers, factors_end > 1, factors_end > 2};
+  if (adds) {
+    const Operand residual =
+        schedule.contiguous_along(call[factors_end], call[factors_end].rank() - 1);
+    how.residual = operands.emplace_back(residual.with(residual.layout.broadcast_to(shape))).layout;
+  }
   schedule.launch(normalize_kernel(out.layout, x.layout, how), operands, InPlace{0});
   return schedule.reshape(out, shape);
 }

@@ -10,6 +10,9 @@
 //   reads_value(input)        whether that input's value, not only its shape, sets the result's
 //   shape moves(input)              whether the result only rearranges the elements of such inputs
 //   wish(...)                 the memory order in which it would like an input
+//   whole_axes(in, input)     how many last axes of an input each row of the result reads whole;
+//   the
+//                             axes before them, aligned at the end, are treated row by row
 //   pack(const Inference&)    how constant weights become the form that its kernel reads
 //   kFloat32                  its kernels need float32, so 16-bit floats are widened around it
 //   epilogue                  an Expr that it applies to its result, with the inputs from 2 on
@@ -83,6 +86,7 @@ class Op {
   Dims wish(int input, int rank, const Dims& order) const {
     return held_->wish(input, rank, order);
   }
+  int whole_axes(const Inference& in, int input) const { return held_->whole_axes(in, input); }
   std::optional<Packing> pack(const Inference& inference) const;
   bool needs_float32() const { return held_->needs_float32(); }
   /// Null for an operator that takes none.
@@ -99,6 +103,7 @@ class Op {
     virtual bool reads_value(int) const = 0;
     virtual bool moves(int) const = 0;
     virtual Dims wish(int, int, const Dims&) const = 0;
+    virtual int whole_axes(const Inference&, int) const = 0;
     virtual std::optional<Packing> pack(const Inference&) const = 0;
     virtual bool needs_float32() const = 0;
     virtual const Expr* epilogue() const = 0;
@@ -146,6 +151,10 @@ struct Op::Held final : Interface {
   Dims wish(int input, int rank, const Dims& order) const override {
     if constexpr (requires { op.wish(input, rank, order); }) return op.wish(input, rank, order);
     return {};
+  }
+  int whole_axes(const Inference& in, int input) const override {
+    if constexpr (requires { op.whole_axes(in, input); }) return op.whole_axes(in, input);
+    return kMaxRank;
   }
   std::optional<Packing> pack(const Inference& inference) const override {
     if constexpr (requires { op.pack(inference); }) return op.pack(inference);

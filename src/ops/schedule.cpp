@@ -64,7 +64,7 @@ Operand Schedule::call(const Op& op, std::span<const Operand> inputs, const Dims
     if (op.reads_value(count(pointers))) fact.constant = value(input);
     pointers.push_back(&fact);
   }
-  Call call(*this, inputs, pointers, wish);
+  Call call(*this, inputs, pointers, wish, std::exchange(offer_, nullptr));
   op.infer(call);
   const Layout dense = Layout::dense(call.result_shape());
   if (dense.numel() == 0) return temporary(call.result().dtype, dense);
@@ -74,6 +74,7 @@ Operand Schedule::call(const Op& op, std::span<const Operand> inputs, const Dims
 }
 
 Operand Schedule::call_widened(const Op& op, std::span<const Operand> inputs, const Dims& wish) {
+  note("16-bit floats are widened to float32 and back by kernels of their own");
   const DType narrow = inputs[0].dtype;
   std::vector<Operand> widened;
   widened.reserve(inputs.size());
@@ -94,11 +95,13 @@ void Schedule::launch(Kernel kernel, std::span<const Operand> operands, InPlace 
   for (const Operand& operand : operands) {
     step.operands.push_back({operand.buffer, operand.layout.offset * size_of(operand.dtype)});
   }
+  if (in_place.from >= count(operands) - 1) return;
+  const Dims order = out.layout.axis_order();
   const auto may_be_overwritten = [&](int index) {
     const Operand& x = operands[index];
     return index > in_place.from && size_of(x.dtype) == size_of(out.dtype) &&
            x.shape() == out.shape() && x.layout.offset == out.layout.offset &&
-           x.layout.permuted(out.layout.axis_order()).is_contiguous();
+           x.layout.permuted(order).is_contiguous() && out.layout.permuted(order).is_contiguous();
   };
   for (int i = 1; i < count(operands); ++i) {
     bool reusable = true;
@@ -143,6 +146,17 @@ Operand Schedule::cast(const Operand& x, DType dtype) {
 
 Operand Schedule::map(const Expr& expr, std::initializer_list<Operand> inputs, const Dims& wish) {
   return call(Elementwise{expr}, inputs, wish);
+}
+
+std::optional<Operand> Call::offered(const Dims& order) const {
+  const std::optional<Operand> place = offer_ ? offer_(order) : std::nullopt;
+  return place && place->shape() == result_shape() && place->dtype == result().dtype ? place
+                                                                                     : std::nullopt;
+}
+
+Operand Call::allocate_strided(const Dims& order) const {
+  const std::optional<Operand> place = offered(order);
+  return place && place->layout.strides[order.back()] == 1 ? *place : allocate(order);
 }
 
 Dims Call::result_shape() const { return numbers_of(*result().shape); }

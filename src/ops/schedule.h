@@ -45,14 +45,34 @@ struct InPlace {
   int from = 1 << 30;
 };
 
+/// The algorithms that may be turned off by name.
+struct Algorithms {
+  bool concat_in_place = true;
+  bool parallel_steps = true;
+  bool prefetch = true;
+  bool winograd = true;
+  bool depth_first = true;
+};
+
+/// Memory that a result should go into, given the axis order that its operator would choose.
+using Offer = std::function<std::optional<Operand>(const Dims& order)>;
+
 class Schedule {
  public:
-  explicit Schedule(int threads) : threads_(threads) {}
+  explicit Schedule(int threads, const Algorithms& algorithms = {})
+      : threads_(threads), algorithms_(algorithms) {}
 
   int threads() const { return threads_; }
+  const Algorithms& algorithms() const { return algorithms_; }
   std::vector<Buffer>& buffers() { return buffers_; }
   std::vector<Step>& steps() { return steps_; }
   void set_origin(int origin) { origin_ = origin; }
+
+  /// Records why the current operator takes a slower path than it might.
+  void note(std::string_view reason) { notes_.emplace_back(origin_, reason); }
+  const std::vector<std::pair<int, std::string_view>>& notes() const { return notes_; }
+  /// Makes an offer to the next operator that is called.
+  void offer(Offer offer) { offer_ = std::move(offer); }
 
   Operand constant(const Tensor& value);
   /// Memory that is given at each run, with the dtype, shape and strides of `like`. If `fixed`, it
@@ -93,6 +113,9 @@ class Schedule {
   Operand call_widened(const Op& op, std::span<const Operand> inputs, const Dims& wish);
 
   int threads_;
+  Algorithms algorithms_;
+  Offer offer_;
+  std::vector<std::pair<int, std::string_view>> notes_;
   int origin_ = -1;
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
@@ -102,8 +125,12 @@ class Schedule {
 class Call : public Inference {
  public:
   Call(Schedule& schedule, std::span<const Operand> operands, std::span<const Fact* const> facts,
-       const Dims& wish)
-      : Inference(facts, nullptr), schedule(schedule), operands(operands), wish_(wish) {}
+       const Dims& wish, Offer offer)
+      : Inference(facts, nullptr),
+        schedule(schedule),
+        operands(operands),
+        wish_(wish),
+        offer_(std::move(offer)) {}
 
   const Operand& operator[](int input) const { return operands[input]; }
   Dims result_shape() const;
@@ -116,11 +143,18 @@ class Call : public Inference {
     return schedule.temporary(result().dtype, Layout::dense(result_shape(), order));
   }
 
+  /// The same for a kernel that copes with gaps, which lets it write its part of a concatenation.
+  /// The innermost axis of `order` has a stride of 1.
+  Operand allocate_strided(const Dims& order) const;
+  /// The memory on offer, in whatever order it has.
+  std::optional<Operand> offered(const Dims& order) const;
+
   Schedule& schedule;
   const std::span<const Operand> operands;
 
  private:
   const Dims& wish_;
+  Offer offer_;
 };
 
 }  // namespace tilecast

@@ -6,6 +6,7 @@
 
 #include "expr/formulas.h"
 #include "kernels/epilogue.h"
+#include "layout/strided_loop.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
@@ -108,14 +109,28 @@ bool is_quadratic(const Node& mask) {
   return mask.rank() >= 2 && mask.shape().back() != 1 && mask.shape()[mask.rank() - 2] != 1;
 }
 
+/// `attention` reading what an expanded `mask` is made of. The expanded shape still counts, as
+/// that of an input that the scores never read.
+Node* without_expand(const Node& attention, Node* mask, Patch& p) {
+  if (mask->op.as<Expand>() == nullptr || !mask->inputs[0]->op || !is_quadratic(*mask->inputs[0]) ||
+      count(attention.inputs) >= kMaxOperands / 2)
+    return nullptr;
+  std::vector<Node*> inputs = attention.inputs;
+  std::replace(inputs.begin() + Attention::kOwnInputs, inputs.end(), mask, mask->inputs[0]);
+  inputs.push_back(p.add(Expand{}, {p.scalar(0, DType::float32), mask->inputs[1]}));
+  return p.add(attention.op, inputs);
+}
+
 /// A mask is computed tile by tile from what it is made of, even if other layers use it too. That
 /// keeps memory linear in the length.
 Node* inline_mask(const Match& m, Patch& p) {
   const Node& node = *m.root();
   const std::span<Node* const> inputs = node.inputs;
   for (Node* mask : inputs.subspan(Attention::kOwnInputs)) {
+    if (!is_quadratic(*mask)) continue;
+    if (Node* narrow = without_expand(node, mask, p)) return narrow;
     const auto* producer = mask->op.as<Elementwise>();
-    if (producer == nullptr || !is_quadratic(*mask)) continue;
+    if (producer == nullptr) continue;
     ExprGroup group(1, 2);
     std::vector<Expr> args{no_epilogue()};
     for (Node* extra : inputs.subspan(Attention::kOwnInputs)) {

@@ -4,6 +4,7 @@
 #include "expr/formulas.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
+#include "passes/expr_group.h"
 #include "passes/passes.h"
 
 namespace tilecast {
@@ -62,14 +63,35 @@ Rule affine() {
   const Pattern shift = any_constant();
   return {"norm_affine", (norm * scale) | (norm + shift), [=](const Match& m, Patch& p) -> Node* {
             std::vector<Node*> inputs = m[norm]->inputs;
-            if (inputs.size() != (m[scale] != nullptr ? 1 : 2)) return nullptr;
+            if (m[norm]->op.as<Normalize>()->adds || inputs.size() != (m[scale] != nullptr ? 1 : 2))
+              return nullptr;
             inputs.push_back(m[scale] != nullptr ? m[scale] : m[shift]);
             if (inputs.back()->rank() > inputs[0]->shape().size()) return nullptr;
             return p.add(m[norm]->op, inputs);
           }};
 }
 
+/// A sum that no product has taken as its epilogue is made row by row inside the norm.
+Rule residual() {
+  const Pattern a = any();
+  const Pattern b = any();
+  return {"residual_norm", op<Normalize>({a + b}, [](const Normalize& norm) { return !norm.adds; }),
+          [=](const Match& m, Patch& p) -> Node* {
+            if (m[a]->dtype() != DType::float32 || is_broadcast_by(*m[a], *m.root()->inputs[0]) ||
+                m[a]->rank() < m[b]->rank())
+              return nullptr;
+            Normalize norm = *m.root()->op.as<Normalize>();
+            norm.adds = true;
+            std::vector<Node*> inputs = m.root()->inputs;
+            inputs[0] = m[a];
+            inputs.push_back(m[b]);
+            return p.add(norm, inputs);
+          }};
+}
+
 }  // namespace
+
+std::vector<Rule> residual_norm_rules() { return {residual()}; }
 
 std::vector<Rule> norm_rules() { return {layer_norm(), rms_norm(), affine()}; }
 

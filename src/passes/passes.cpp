@@ -12,9 +12,10 @@ constexpr std::string_view kDuplicates = "duplicates";
 /// exporter wrote them. Epilogues come before chains, so that each bias joins its own product and
 /// not a sum of two, and again after, for the chains that use a product more than once.
 std::vector<std::vector<Rule>> stages() {
-  return {view_rules(),      activation_rules(),    norm_rules(),
-          attention_rules(), scale_folding_rules(), epilogue_rules(),
-          chain_rules(),     epilogue_rules(),      attention_mask_rules()};
+  return {view_rules(),      activation_rules(),     norm_rules(),          rotary_rules(),
+          attention_rules(), scale_folding_rules(),  epilogue_rules(),      chain_rules(),
+          concat_rules(),    epilogue_rules(),       residual_norm_rules(), attention_mask_rules(),
+          slice_rules(),     sibling_product_rules()};
 }
 
 }  // namespace

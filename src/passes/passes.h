@@ -30,5 +30,10 @@ std::vector<Rule> attention_mask_rules();
 std::vector<Rule> scale_folding_rules();
 std::vector<Rule> epilogue_rules();
 std::vector<Rule> chain_rules();
+std::vector<Rule> rotary_rules();
+std::vector<Rule> concat_rules();
+std::vector<Rule> residual_norm_rules();
+std::vector<Rule> slice_rules();
+std::vector<Rule> sibling_product_rules();
 
 }  // namespace tilecast

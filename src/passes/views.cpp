@@ -76,7 +76,7 @@ Rule reshape_before_product() {
         const Shape& matrix = m[weights]->shape();
         Shape rows = m.root()->shape();
         if (matrix.size() != 2 || m[a]->shape().size() != 2 || rows.size() < 3 ||
-            rows.back() != matrix[1] || !is_evaluable(rows) || m[a]->shape().back() != matrix[0] ||
+            rows.back() != matrix[1] || !is_evaluable(rows) ||
             (m[bias] != nullptr && m[bias]->rank() > 1) || matrix.contains(0) ||
             !m[a]->op.as<Reshape>()) {
           return nullptr;

@@ -18,7 +18,9 @@ constexpr int kIdleWorkspaces = 16;
 void append_layout(std::vector<int64_t>& key, const Tensor& tensor) {
   key.push_back(tensor.dim());
   key.insert(key.end(), tensor.shape().begin(), tensor.shape().end());
-  key.insert(key.end(), tensor.strides().begin(), tensor.strides().end());
+  // The stride of an axis of size 1 is never used, and libraries differ in what they report.
+  for (int axis = 0; axis < tensor.dim(); ++axis)
+    key.push_back(tensor.shape()[axis] > 1 ? tensor.strides()[axis] : 0);
 }
 
 void append_values(std::vector<int64_t>& key, const Tensor& tensor) {
@@ -29,14 +31,38 @@ void append_values(std::vector<int64_t>& key, const Tensor& tensor) {
   }
 }
 
+void reserve_arena(Executable::Workspace& workspace, const Plan& plan) {
+  if (workspace.arena_bytes >= plan.arena.bytes) return;
+  // Untouched pages cost nothing, and a run of growing shapes should not start anew each time.
+  workspace.arena = nullptr;
+  workspace.arena_bytes = plan.arena.bytes + plan.arena.bytes / 4;
+  workspace.arena = allocate_unpooled(workspace.arena_bytes);
+}
+
 std::byte* address_of(const Tensor& tensor) {
   return static_cast<std::byte*>(const_cast<void*>(tensor.data_ptr()));
 }
 
 }  // namespace
 
-Executable::Executable(std::unique_ptr<const Graph> graph)
-    : graph_(std::move(graph)), staged_(*graph_), plans_(kShapesKept * staged_.stages.size()) {}
+Executable::Executable(std::unique_ptr<const Graph> graph, const Algorithms& algorithms)
+    : graph_(std::move(graph)),
+      staged_(*graph_),
+      algorithms_(algorithms),
+      plans_(kShapesKept * staged_.stages.size()) {}
+
+void Executable::prepare(std::span<const Dims> shapes) {
+  // A plan that depends on an input's values cannot be made ahead.
+  if (std::ranges::any_of(staged_.stages[0].inputs, &Stage::Transfer::sets_shape)) return;
+  with_workspace([&](Workspace& workspace) {
+    for (int i = 0; i < count(shapes); ++i) {
+      workspace.slots[i] = {nullptr, graph_->inputs()[i].info.dtype, Layout::dense(shapes[i])};
+    }
+    const std::shared_ptr<const Plan> plan = find_plan(0, workspace);
+    prepared_[workspace.key] = plan;
+    reserve_arena(workspace, *plan);
+  });
+}
 
 void Executable::with_workspace(FunctionRef<void(Workspace&)> use) const {
   std::unique_ptr<Workspace> workspace;
@@ -81,18 +107,15 @@ std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspac
     append_layout(key, workspace.slots[input.slot]);
     if (input.sets_shape) append_values(key, workspace.slots[input.slot]);
   }
+  if (const auto found = prepared_.find(key); found != prepared_.end()) return found->second;
   return plans_.get(key, [&] {
     return make_plan(staged_, staged_.stages[stage], workspace.slots, graph_->dims().evaluate(key),
-                     graph_->threads());
+                     graph_->threads(), algorithms_);
   });
 }
 
 void Executable::execute(const Stage& stage, const Plan& plan, Workspace& workspace) const {
-  if (workspace.arena_bytes < plan.arena.bytes) {
-    workspace.arena = nullptr;
-    workspace.arena = allocate_unpooled(plan.arena.bytes);
-    workspace.arena_bytes = plan.arena.bytes;
-  }
+  reserve_arena(workspace, plan);
   std::byte* const arena = workspace.arena.get();
   std::vector<std::byte*>& addresses = workspace.addresses;
   addresses.resize(plan.buffers.size());

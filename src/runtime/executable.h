@@ -1,6 +1,7 @@
 // A compiled graph that plans each shape on arrival and runs it.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <span>
 #include <vector>
@@ -16,7 +17,10 @@ namespace tilecast {
 class Executable {
  public:
   /// Takes the graph as it is. Nothing may change it afterwards.
-  explicit Executable(std::unique_ptr<const Graph> graph);
+  explicit Executable(std::unique_ptr<const Graph> graph, const Algorithms& algorithms = {});
+
+  /// Plans for contiguous inputs of these shapes, and keeps the plan for good. Not while it runs.
+  void prepare(std::span<const Dims> shapes);
 
   const Graph& graph() const { return *graph_; }
   const Node& node(int number) const { return *staged_.entries[number].node; }
@@ -44,6 +48,8 @@ class Executable {
 
   std::unique_ptr<const Graph> graph_;
   StagedGraph staged_;
+  Algorithms algorithms_;
+  std::map<std::vector<int64_t>, std::shared_ptr<const Plan>> prepared_;
   mutable BlazeCache<Plan> plans_;
   mutable std::vector<std::unique_ptr<Workspace>> idle_;
 };

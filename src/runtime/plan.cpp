@@ -2,9 +2,11 @@
 #include "runtime/plan.h"
 
 #include <algorithm>
+#include <map>
 
 #include "base/text.h"
 #include "layout/axes.h"
+#include "ops/assemble.h"
 #include "tensor/values.h"
 
 namespace tilecast {
@@ -12,8 +14,12 @@ namespace {
 
 class Planner {
  public:
-  Planner(const StagedGraph& graph, std::span<const std::optional<int64_t>> dims, int threads)
-      : graph_(graph), dims_(dims), schedule_(threads), operand_of_(graph.entries.size(), -1) {}
+  Planner(const StagedGraph& graph, std::span<const std::optional<int64_t>> dims, int threads,
+          const Algorithms& algorithms)
+      : graph_(graph),
+        dims_(dims),
+        schedule_(threads, algorithms),
+        operand_of_(graph.entries.size(), -1) {}
 
   Plan plan(const Stage& stage, std::span<const Tensor> slots) {
     operands_.reserve(2 * stage.nodes.size());
@@ -24,6 +30,7 @@ class Planner {
     Plan plan;
     for (const Stage::Transfer& output : stage.outputs)
       plan.outputs.push_back(hand_over(output.node));
+    plan.notes = schedule_.notes();
     plan.steps = std::move(schedule_.steps());
     plan.buffers = std::move(schedule_.buffers());
     // The caller's tensors were needed only to read shapes from.
@@ -38,11 +45,63 @@ class Planner {
     operands_.push_back(operand);
   }
 
+  std::optional<int64_t> value_of(Dim dim) const {
+    return dim.known() ? dim.value() : dims_[dim.value()];
+  }
+
+  /// A node's shape, where it follows from the inputs' before the node is reached.
+  std::optional<Dims> foreseen_shape(const Node& node) const {
+    if (node.rank() < 0) return std::nullopt;
+    Dims shape;
+    for (const Dim size : node.shape()) shape.push_back(value_of(size).value_or(-1));
+    return shape.contains(-1) ? std::nullopt : std::optional(shape);
+  }
+
+  /// The place of node `number` in the concatenation that it is a piece of.
+  std::optional<Operand> place_in_concat(int number, const Dims& order) {
+    const int concat = graph_.entries[number].concat;
+    const std::optional<Operand> whole = concat >= 0 ? concat_memory(concat, order) : std::nullopt;
+    if (!whole) return std::nullopt;
+    const int axis =
+        normalize_axis(graph_.entries[concat].node->op.as<Concat>()->axis, whole->rank());
+    int64_t start = 0;
+    for (const int piece : graph_.entries[concat].inputs) {
+      const std::optional<Dims> shape = foreseen_shape(*graph_.entries[piece].node);
+      if (!shape) break;
+      if (piece == number) return whole->with(whole->layout.sliced(axis, start, (*shape)[axis]));
+      start += (*shape)[axis];
+    }
+    return std::nullopt;
+  }
+
+  /// The memory of a concatenation, which is set aside when its first piece asks for it.
+  std::optional<Operand> concat_memory(int number, const Dims& order) {
+    if (const auto found = concats_.find(number); found != concats_.end()) return found->second;
+    const StagedGraph::Entry& entry = graph_.entries[number];
+    const std::optional<Dims> shape = foreseen_shape(*entry.node);
+    if (!shape) return std::nullopt;
+    std::optional<Operand> memory = place_in_concat(number, order);
+    if (!memory || memory->shape() != *shape) {
+      memory = schedule_.temporary(entry.node->dtype(),
+                                   Layout::dense(*shape, entry.wish.empty() ? order : entry.wish));
+    }
+    return concats_[number] = *memory;
+  }
+
+  void make_offer(int number) {
+    const StagedGraph::Entry& entry = graph_.entries[number];
+    if (!schedule_.algorithms().concat_in_place) return;
+    if (entry.node->op.as<Concat>() != nullptr) {
+      schedule_.offer([this, number](const Dims& order) { return concat_memory(number, order); });
+    } else if (entry.concat >= 0) {
+      schedule_.offer([this, number](const Dims& order) { return place_in_concat(number, order); });
+    }
+  }
+
   Tensor computed_value(const Node& node) const {
     std::vector<int64_t> values;
     for (const Dim element : *node.fact.elements) {
-      const std::optional<int64_t> value =
-          element.known() ? element.value() : dims_[element.value()];
+      const std::optional<int64_t> value = value_of(element);
       if (!value) {
         fail(ErrorKind::value,
              "computing \"{}\" from the input shapes overflows or has a division by zero",
@@ -68,6 +127,7 @@ class Planner {
     try {
       inputs_.clear();
       for (const int input : entry.inputs) inputs_.push_back(operand(input));
+      make_offer(number);
       define(number, schedule_.call(entry.node->op, inputs_, entry.wish));
     } catch (const Error& error) {
       throw error_in(*entry.node, error);
@@ -94,6 +154,7 @@ class Planner {
   Schedule schedule_;
   std::vector<int> operand_of_;
   std::vector<Operand> operands_, inputs_;
+  std::map<int, Operand> concats_;
 };
 
 /// Gives each temporary buffer a lifetime in `values`, and returns which. A buffer whose first
@@ -140,8 +201,9 @@ void place(Plan& plan, int threads) {
 }  // namespace
 
 Plan make_plan(const StagedGraph& graph, const Stage& stage, std::span<const Tensor> slots,
-               std::span<const std::optional<int64_t>> dims, int threads) {
-  Plan plan = Planner(graph, dims, threads).plan(stage, slots);
+               std::span<const std::optional<int64_t>> dims, int threads,
+               const Algorithms& algorithms) {
+  Plan plan = Planner(graph, dims, threads, algorithms).plan(stage, slots);
   place(plan, threads);
   return plan;
 }

@@ -23,11 +23,13 @@ struct Plan {
   std::vector<int64_t> scratch;  ///< In the arena, of each step's scratch.
   std::vector<Output> outputs;   ///< Contiguous, one for each of the stage's.
   ArenaSize arena;
+  std::vector<std::pair<int, std::string_view>> notes;  ///< A node, and why it takes a slow path.
 };
 
 /// `slots` holds the stage's inputs, and `dims` the values of the scalar program.
 Plan make_plan(const StagedGraph& graph, const Stage& stage, std::span<const Tensor> slots,
-               std::span<const std::optional<int64_t>> dims, int threads);
+               std::span<const std::optional<int64_t>> dims, int threads,
+               const Algorithms& algorithms);
 
 /// `error`, said of the nodes that `node` does the work of.
 Error error_in(const Node& node, const Error& error);

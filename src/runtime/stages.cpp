@@ -6,6 +6,7 @@
 #include <unordered_map>
 
 #include "layout/axes.h"
+#include "ops/assemble.h"
 
 namespace tilecast {
 namespace {
@@ -76,7 +77,11 @@ StagedGraph::StagedGraph(const Graph& graph) {
   for (const Node& node : graph.nodes()) {
     numbers[&node] = count(entries);
     Entry& entry = entries.emplace_back(&node);
-    for (const Node* input : node.inputs) entry.inputs.push_back(numbers.at(input));
+    for (const Node* input : node.inputs) {
+      Entry& piece = entries[entry.inputs.emplace_back(numbers.at(input))];
+      if (piece.concat < 0 && input->op && node.op.as<Concat>() != nullptr)
+        piece.concat = count(entries) - 1;
+    }
   }
   for (const Port& output : graph.outputs()) {
     entries[numbers.at(output.node)].wish = iota(std::max(output.node->rank(), 0));

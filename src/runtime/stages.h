@@ -26,7 +26,8 @@ struct StagedGraph {
   struct Entry {
     const Node* node;
     std::vector<int> inputs;
-    Dims wish;  ///< The memory order that its users would like; empty for any.
+    Dims wish;        ///< The memory order that its users would like; empty for any.
+    int concat = -1;  ///< The first concatenation that it is a piece of.
   };
 
   std::vector<Entry> entries;
