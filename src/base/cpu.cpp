@@ -39,11 +39,15 @@ Isa allowed_isa() {
 }
 
 Cpu detect() {
+  constexpr std::int64_t kCommonL1 = 32 << 10;
   constexpr std::int64_t kCommonL2 = 512 << 10;
-  if (!cpuinfo_initialize()) return {"unknown", Isa::baseline, kCommonL2};
-  const cpuinfo_cache* l2 = cpuinfo_get_l2_cache(0);
+  if (!cpuinfo_initialize()) return {"unknown", Isa::baseline, kCommonL2, kCommonL1, 0};
+  const auto size_or = [](const cpuinfo_cache* cache, std::int64_t usual) {
+    return cache != nullptr ? cache->size : usual;
+  };
   return {cpuinfo_get_package(0)->name, std::min(best_isa(), allowed_isa()),
-          l2 != nullptr ? l2->size : kCommonL2};
+          size_or(cpuinfo_get_l2_cache(0), kCommonL2), size_or(cpuinfo_get_l1d_cache(0), kCommonL1),
+          size_or(cpuinfo_get_l3_cache(0), 0)};
 }
 
 /// In CPUs. Version 2 keeps "quota period" in one file ("max" for none), version 1 in two (-1).

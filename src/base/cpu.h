@@ -16,6 +16,8 @@ struct Cpu {
   std::string name;
   Isa isa;                ///< The best that the CPU has and TILECAST_ISA allows.
   std::int64_t l2_bytes;  ///< Of one core.
+  std::int64_t l1_bytes;  ///< For data, of one core.
+  std::int64_t l3_bytes;  ///< Of one group of cores that share it; 0 if there is none.
 };
 
 const Cpu& cpu();

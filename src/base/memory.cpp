@@ -12,6 +12,7 @@
 #include "base/cpu.h"
 #include "base/integers.h"
 #include "base/shared_lock.h"
+#include "base/trace.h"
 
 namespace tilecast {
 namespace {
@@ -103,12 +104,17 @@ Block allocate_small(int64_t bytes) {
   return {static_cast<std::byte*>(data), [](std::byte* block) { std::free(block); }};
 }
 
+Block allocate_pooled(int64_t bytes) {
+  const Mapping block = pool().take(bytes);
+  return {block.data, [block](std::byte*) { pool().give_back(block); }};
+}
+
 }  // namespace
 
 Block allocate(int64_t bytes) {
-  if (bytes < kLargeBlock) return allocate_small(bytes);
-  const Mapping block = pool().take(bytes);
-  return {block.data, [block](std::byte*) { pool().give_back(block); }};
+  Block block = bytes < kLargeBlock ? allocate_small(bytes) : allocate_pooled(bytes);
+  if (tracing()) return trace_allocation(std::move(block), bytes);
+  return block;
 }
 
 Block allocate_unpooled(int64_t bytes) {

@@ -249,8 +249,13 @@ class Attender {
 Kernel attention_kernel(const AttentionLayouts& layouts, const Expr& score, AttentionGuard guard,
                         int threads) {
   const auto attender = std::make_shared<const Attender>(layouts, score, guard, threads);
-  return {"attention", attender->tasks(), attender->scratch_bytes(), attender->flops(),
-          [attender](const Task& task) { attender->run(task); }};
+  return {.name = "attention",
+          .tasks = attender->tasks(),
+          .scratch_bytes = attender->scratch_bytes(),
+          .flops = attender->flops(),
+          .run = [attender](const Task& task) { attender->run(task); },
+          .algorithm = "online softmax",
+          .matrix = true};
 }
 
 }  // namespace tilecast

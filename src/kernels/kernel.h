@@ -1,8 +1,11 @@
 // A prepared kernel: everything decided but the addresses.
 #pragma once
 
+#include <tilecast/dtype.h>
+
 #include <cstddef>
 #include <functional>
+#include <optional>
 #include <string_view>
 
 #include "base/integers.h"
@@ -25,8 +28,14 @@ struct Kernel {
   std::string_view name;
   int64_t tasks = 1;
   int64_t scratch_bytes = 0;  ///< For each thread.
-  int64_t flops = 0;
+  int64_t flops = 0;          ///< That it really does. A multiply-add is two.
   std::function<void(const Task&)> run;
+
+  // For profiles.
+  std::string_view algorithm = "direct";
+  std::optional<DType> compute;  ///< Of its arithmetic, where that is not its first input's dtype.
+  bool matrix = false;           ///< Whether it runs on the matrix microkernel.
+  std::optional<int64_t> bytes;  ///< Read and written, where that is not each operand once.
 };
 
 /// A task that streams this many bytes takes a few microseconds, several times the cost of handing

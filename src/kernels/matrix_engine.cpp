@@ -224,10 +224,15 @@ class Engine {
 }  // namespace
 
 Kernel product_kernel(std::string_view name, Product product, Epilogue epilogue, int threads) {
+  const bool matrix = product.combine == Combine::dot;
   const auto engine =
       std::make_shared<const Engine>(std::move(product), std::move(epilogue), threads);
-  return {name, engine->tasks(), engine->scratch_bytes(), engine->flops(),
-          [engine](const Task& task) { engine->run(task); }};
+  return {.name = name,
+          .tasks = engine->tasks(),
+          .scratch_bytes = engine->scratch_bytes(),
+          .flops = engine->flops(),
+          .run = [engine](const Task& task) { engine->run(task); },
+          .matrix = matrix};
 }
 
 }  // namespace tilecast

@@ -81,7 +81,8 @@ Dim integer_range_size(const Inference& in) {
 
 Operand Copy::prepare(Call& call) {
   const Operand out = call.allocate(iota(call.rank(0)));
-  call.schedule.copy(out, call[0]);
+  const bool strided = !call[0].layout.is_contiguous();
+  call.schedule.copy(out, call[0], strided ? "a strided view was made contiguous" : "");
   return out;
 }
 

@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/shared_lock.h"
+#include "base/trace.h"
 
 namespace tilecast {
 
@@ -51,6 +52,7 @@ class BlazeCache {
   std::shared_ptr<const Value> find(Key key) {
     const auto lock = lock_shared_state();
     const auto found = index_.find(bytes_of(key));
+    if (tracing()) trace_cache_lookup(found != index_.end());
     if (found == index_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found->second);
     return found->second->value;

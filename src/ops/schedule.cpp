@@ -6,10 +6,55 @@
 
 #include "base/cpu.h"
 #include "base/threads.h"
+#include "base/trace.h"
 #include "kernels/copy.h"
 #include "ops/elementwise.h"
 
 namespace tilecast {
+namespace {
+
+/// A broadcast element counts once.
+int64_t addressed_bytes(const Operand& x) {
+  int64_t bytes = size_of(x.dtype);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    if (x.layout.strides[axis] != 0 || x.shape()[axis] == 0) bytes *= x.shape()[axis];
+  }
+  return bytes;
+}
+
+Traffic traffic_of(std::span<const Operand> operands, std::span<const Buffer> buffers) {
+  const int64_t written = addressed_bytes(operands[0]);
+  Traffic traffic{written, 0, written};
+  for (auto x = operands.begin() + 1; x != operands.end(); ++x) {
+    const auto same = [&](const Operand& y) {
+      return y.buffer == x->buffer && y.layout == x->layout;
+    };
+    if (std::any_of(operands.begin() + 1, x, same)) continue;
+    const int64_t read = addressed_bytes(*x);
+    traffic.bytes += read;
+    if (buffers[x->buffer].kind == Buffer::Kind::constant) traffic.constant_bytes += read;
+  }
+  return traffic;
+}
+
+KernelWork work_of(const Step& step) {
+  const Kernel& kernel = step.kernel;
+  return {.name = kernel.name,
+          .algorithm = kernel.algorithm,
+          .operation = step.operation,
+          .copy_cause = step.copy_cause,
+          .shapes = step.shapes,
+          .compute = *kernel.compute,
+          .matrix = kernel.matrix,
+          .tasks = kernel.tasks,
+          .flops = kernel.flops,
+          .bytes = kernel.bytes.value_or(step.traffic.bytes),
+          .constant_bytes = step.traffic.constant_bytes,
+          .output_bytes = step.traffic.output_bytes,
+          .origin = step.origin};
+}
+
+}  // namespace
 
 int64_t Step::scratch_stride() const { return round_up(kernel.scratch_bytes, 2 * kCacheLine); }
 
@@ -19,9 +64,14 @@ void Step::run(std::span<std::byte* const> buffers, std::byte* scratch, int thre
     data[i] = buffers[operands[i].buffer] + operands[i].offset;
   }
   const int64_t stride = scratch_stride();
-  parallel_for(threads, kernel.tasks, [&](int64_t task, int worker) {
+  const auto run_task = [&](int64_t task, int worker) {
     kernel.run({data.data(), scratch + worker * stride, task});
-  });
+  };
+  if (tracing()) [[unlikely]] {
+    run_traced(work_of(*this), threads, run_task);
+  } else {
+    parallel_for(threads, kernel.tasks, run_task);
+  }
 }
 
 Operand Schedule::add_buffer(Buffer buffer, DType dtype, const Layout& layout) {
@@ -54,6 +104,18 @@ Tensor Schedule::value(const Operand& operand) const {
 }
 
 Operand Schedule::call(const Op& op, std::span<const Operand> inputs, const Dims& wish) {
+  const std::size_t first = steps_.size();
+  const Operand result = prepare(op, inputs, wish);
+  for (Step& step : std::span(steps_).subspan(first)) {
+    step.operation = op.name();
+    step.shapes.resize(inputs.size() + 1);
+    std::ranges::transform(inputs, step.shapes.begin(), &Operand::shape);
+    step.shapes.back() = result.shape();
+  }
+  return result;
+}
+
+Operand Schedule::prepare(const Op& op, std::span<const Operand> inputs, const Dims& wish) {
   std::vector<Fact> facts;
   std::vector<const Fact*> pointers;
   facts.reserve(inputs.size());
@@ -91,6 +153,8 @@ void Schedule::launch(Kernel kernel, std::span<const Operand> operands, InPlace 
   Step& step = steps_.emplace_back(std::move(kernel));
   step.origin = origin_;
   step.layout = out.layout;
+  step.traffic = traffic_of(operands, buffers_);
+  if (!step.kernel.compute) step.kernel.compute = operands[operands.size() > 1 ? 1 : 0].dtype;
   step.operands.reserve(operands.size());
   for (const Operand& operand : operands) {
     step.operands.push_back({operand.buffer, operand.layout.offset * size_of(operand.dtype)});
@@ -112,23 +176,28 @@ void Schedule::launch(Kernel kernel, std::span<const Operand> operands, InPlace 
   }
 }
 
-void Schedule::copy(const Operand& to, const Operand& from) {
+void Schedule::copy(const Operand& to, const Operand& from, std::string_view cause) {
+  if (to.layout.numel() == 0) return;
   launch(copy_kernel(to.layout, from.layout.broadcast_to(to.shape()), size_of(to.dtype)),
          {to, from});
+  steps_.back().copy_cause = cause;
+  steps_.back().shapes = {from.shape(), to.shape()};
 }
 
-Operand Schedule::to_order(const Operand& x, const Dims& order) {
+Operand Schedule::to_order(const Operand& x, const Dims& order, std::string_view cause) {
   if (x.layout.permuted(order).is_contiguous()) return x;
   const Operand dense = temporary(x.dtype, Layout::dense(x.shape(), order));
-  copy(dense, x);
+  copy(dense, x, cause);
   return dense;
 }
 
-Operand Schedule::contiguous(const Operand& x) { return to_order(x, iota(x.rank())); }
+Operand Schedule::contiguous(const Operand& x) {
+  return to_order(x, iota(x.rank()), "the kernel needs a contiguous operand");
+}
 
 Operand Schedule::contiguous_along(const Operand& x, int64_t axis) {
   if (x.shape()[axis] > 1 && x.layout.strides[axis] != 1) {
-    return to_order(x, order_with_last(x.rank(), axis));
+    return to_order(x, order_with_last(x.rank(), axis), "the kernel needs a unit stride");
   }
   Operand same = x;
   same.layout.strides[axis] = 1;
@@ -137,7 +206,8 @@ Operand Schedule::contiguous_along(const Operand& x, int64_t axis) {
 
 Operand Schedule::reshape(const Operand& x, const Dims& shape) {
   if (const std::optional<Layout> view = x.layout.reshaped(shape)) return x.with(*view);
-  return contiguous(x).with(Layout::dense(shape));
+  return to_order(x, iota(x.rank()), "no strides can express the reshape")
+      .with(Layout::dense(shape));
 }
 
 Operand Schedule::cast(const Operand& x, DType dtype) {

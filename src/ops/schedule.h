@@ -24,12 +24,25 @@ struct Access {
   int64_t offset;  ///< In bytes, of the operand's first element.
 };
 
+/// The bytes that a kernel cannot help moving: each element that it addresses, once.
+struct Traffic {
+  int64_t bytes = 0;
+  int64_t constant_bytes = 0;  ///< The part that is read from constants.
+  int64_t output_bytes = 0;
+};
+
 struct Step {
   Kernel kernel;
   std::vector<Access> operands;  ///< The output first.
   std::vector<int> reusable;     ///< Input buffers that may serve as the output's too.
   int origin = -1;               ///< Whatever the schedule's owner numbers its operators by.
   Layout layout;                 ///< Of the output.
+
+  // For profiles.
+  Traffic traffic;
+  std::string_view operation;   ///< The outermost operator that launched it.
+  std::vector<Dims> shapes;     ///< Of that operator's inputs, and then of its result.
+  std::string_view copy_cause;  ///< Why it copies, if that is for layout alone.
 
   /// `buffers` has the address of each. Thread i has the scratch at `scratch + i * scratch_stride`.
   void run(std::span<std::byte* const> buffers, std::byte* scratch, int threads) const;
@@ -97,9 +110,11 @@ class Schedule {
 
   // What most operators are put together from. Each does nothing where nothing is needed.
 
-  void copy(const Operand& to, const Operand& from);
+  /// A copy that is made for layout alone gives its `cause`, a literal that profiles show.
+  void copy(const Operand& to, const Operand& from, std::string_view cause = {});
   /// `x` without gaps in `order`.
-  Operand to_order(const Operand& x, const Dims& order);
+  Operand to_order(const Operand& x, const Dims& order,
+                   std::string_view cause = "the kernel needs its operand in another order");
   Operand contiguous(const Operand& x);
   /// `x` with a stride of 1 along `axis`.
   Operand contiguous_along(const Operand& x, int64_t axis);
@@ -110,6 +125,7 @@ class Schedule {
 
  private:
   Operand add_buffer(Buffer buffer, DType dtype, const Layout& layout);
+  Operand prepare(const Op& op, std::span<const Operand> inputs, const Dims& wish);
   Operand call_widened(const Op& op, std::span<const Operand> inputs, const Dims& wish);
 
   int threads_;

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "base/float_mode.h"
+#include "runtime/plan_trace.h"
 #include "tensor/values.h"
 
 namespace tilecast {
@@ -82,6 +83,7 @@ void Executable::with_workspace(FunctionRef<void(Workspace&)> use) const {
 }
 
 void Executable::run(Workspace& workspace) const {
+  const TracedCall call("run");
   for (int stage = 0; stage < count(staged_.stages); ++stage) {
     execute(staged_.stages[stage], *find_plan(stage, workspace), workspace);
   }
@@ -131,6 +133,7 @@ void Executable::execute(const Stage& stage, const Plan& plan, Workspace& worksp
     const auto& [buffer, dtype, shape] = plan.outputs[i];
     addresses[buffer] = address_of(workspace.slots[stage.outputs[i].slot] = empty(shape, dtype));
   }
+  const PlanTrace trace(*this, plan);
   for (int i = 0; i < count(plan.steps); ++i) {
     try {
       plan.steps[i].run(addresses, arena + plan.scratch[i], graph_->threads());

@@ -142,7 +142,7 @@ class Planner {
         value.layout.numel() * size_of(value.dtype) != buffer.bytes) {
       const Operand copy = schedule_.temporary(value.dtype, Layout::dense(value.shape()));
       schedule_.set_origin(node);
-      schedule_.copy(copy, value);
+      schedule_.copy(copy, value, "an output must be contiguous and the caller's own");
       value = copy;
     }
     schedule_.buffers()[value.buffer].kind = Buffer::Kind::output;

@@ -1,0 +1,37 @@
+// A running plan, as a profile sees it.
+#include "runtime/plan_trace.h"
+
+namespace tilecast {
+
+void PlanTrace::visit_sources(int origin, SourceVisitor visit) const {
+  for (const Source& source : executable_.node(origin).sources) visit(source.type, source.name);
+}
+
+int64_t PlanTrace::weight_bytes() const {
+  int64_t bytes = 0;
+  for (const Step& step : plan_.steps) bytes += step.traffic.constant_bytes;
+  return bytes;
+}
+
+std::vector<ArenaBlock> PlanTrace::arena_blocks() const {
+  std::vector<ArenaBlock> blocks;
+  std::vector<int> block_of(plan_.buffers.size(), -1);
+  for (int i = 0; i < count(plan_.steps); ++i) {
+    const Step& step = plan_.steps[i];
+    for (const Access& access : step.operands) {
+      const Buffer& buffer = plan_.buffers[access.buffer];
+      if (buffer.kind != Buffer::Kind::temporary) continue;
+      if (block_of[access.buffer] < 0) {
+        block_of[access.buffer] = count(blocks);
+        blocks.push_back({plan_.offsets[access.buffer], buffer.bytes, i, i, step.origin, false});
+      }
+      blocks[block_of[access.buffer]].last = i;
+    }
+    if (const int64_t bytes = step.scratch_bytes(executable_.graph().threads()); bytes > 0) {
+      blocks.push_back({plan_.scratch[i], bytes, i, i, step.origin, true});
+    }
+  }
+  return blocks;
+}
+
+}  // namespace tilecast
