@@ -37,6 +37,8 @@ bench: build $(VENV)/bench.stamp
 	$(PY) -m bench.export
 	$(PY) -m bench.accuracy
 	bench_matmul
+	$(PY) -m bench.startup
+	$(PY) -m bench.shapes
 	$(PY) -m bench.models $(ARGS)
 
 lint: build $(VENV)/lint.stamp

@@ -1,17 +1,29 @@
 """Loads a model in tilecast or in a peer, behind one calling convention.
 
 Each loader imports its own engine, so that a process holds only the engine that it measures.
+Given a `cache` folder, it loads the engine's compiled form from there, after putting it there once.
 """
 
+import importlib
 import os
 import sys
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+from types import ModuleType
+from typing import Any, Protocol
 
 from bench.reference import Arrays
 
 # Runs the model once on the inputs that it was loaded with.
 Run = Callable[[], Arrays]
+
+
+class Loader(Protocol):
+    def __call__(
+        self, path: Path, inputs: Arrays, threads: int, cache: Path | None = None
+    ) -> Run: ...
+
 
 SUBJECT = "tilecast"
 
@@ -19,39 +31,55 @@ SUBJECT = "tilecast"
 AVX2_LIMITS = {SUBJECT: {"TILECAST_ISA": "avx2"}, "openvino": {"ONEDNN_MAX_CPU_ISA": "AVX2"}}
 
 
-def load_tilecast(path: Path, inputs: Arrays, threads: int) -> Run:
-    import tilecast
-
-    model = tilecast.load(path, threads=threads)
-    return lambda: model.run(inputs)
-
-
-def load_onnxruntime(path: Path, inputs: Arrays, threads: int) -> Run:
+def module_of(engine: str) -> ModuleType:
+    """Imports an engine, which is its module's name and perhaps a variant, without telemetry."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    import onnxruntime
+    # Importing OpenVINO sends a usage event, unless its telemetry package can't be imported.
+    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
+    return importlib.import_module(engine.partition("-")[0])
 
+
+def load_tilecast(
+    path: Path, inputs: Arrays, threads: int, cache: Path | None = None, **options: Any
+) -> Run:
+    tilecast = module_of(SUBJECT)
+    if cache and not (cache / "model.tcm").exists():
+        tilecast.load(path, **options).save(cache / "model.tcm")
+    model = tilecast.load(cache / "model.tcm" if cache else path, threads=threads, **options)
+    return partial(model.run, inputs)
+
+
+def load_onnxruntime(path: Path, inputs: Arrays, threads: int, cache: Path | None = None) -> Run:
+    onnxruntime = module_of("onnxruntime")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = threads
+    options.log_severity_level = 3
+    if cache and (cache / "model.onnx").exists():
+        path = cache / "model.onnx"
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
+    elif cache:
+        options.optimized_model_filepath = str(cache / "model.onnx")
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
     return lambda: dict(zip(names, session.run(names, inputs), strict=True))
 
 
-def load_openvino(path: Path, inputs: Arrays, threads: int) -> Run:
-    # Importing OpenVINO sends a usage event, unless its telemetry package can't be imported.
-    sys.modules["openvino_telemetry"] = None  # type: ignore[assignment]
-    import openvino
-
-    core = openvino.Core()
-    model = core.read_model(path)
-    model.reshape({name: list(x.shape) for name, x in inputs.items()})
+def load_openvino(path: Path, inputs: Arrays, threads: int, cache: Path | None = None) -> Run:
+    core = module_of("openvino").Core()
     config = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
         "INFERENCE_PRECISION_HINT": "f32",  # Its default is bf16 wherever the CPU has it.
     }
-    request = core.compile_model(model, "CPU", config).create_infer_request()
-    names = [output.any_name for output in model.outputs]
+    if cache:
+        # Given a path, it finds its cached blob without reading the model, and maps the blob.
+        compiled = core.compile_model(path, "CPU", config | {"CACHE_DIR": str(cache)})
+    else:
+        model = core.read_model(path)
+        model.reshape({name: list(x.shape) for name, x in inputs.items()})
+        compiled = core.compile_model(model, "CPU", config)
+    request = compiled.create_infer_request()
+    names = [output.any_name for output in compiled.outputs]
 
     def run() -> Arrays:
         # Its fastest path: no copies, and the same output buffers on every call.
@@ -61,8 +89,7 @@ def load_openvino(path: Path, inputs: Arrays, threads: int) -> Run:
     return run
 
 
-# By the name of the engine's Python module.
-LOADERS: dict[str, Callable[[Path, Arrays, int], Run]] = {
+LOADERS: dict[str, Loader] = {
     SUBJECT: load_tilecast,
     "onnxruntime": load_onnxruntime,
     "openvino": load_openvino,

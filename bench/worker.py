@@ -3,7 +3,6 @@
 import multiprocessing
 import os
 import signal
-import sys
 import time
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
@@ -87,7 +86,7 @@ def _serve(job: Job, connection: Connection) -> None:
         os.environ.update(engines.AVX2_LIMITS[job.engine])
     reference = Reference.load(job.reference_path)
     run = engines.LOADERS[job.engine](job.model_path, reference.inputs, job.threads)
-    version = getattr(sys.modules[job.engine], "__version__", "unknown")
+    version = engines.module_of(job.engine).__version__
     connection.send(Loaded(version, reference.error(run()), reference.pretrained))
     while True:
         connection.send(_time_runs(run, connection.recv()))

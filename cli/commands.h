@@ -23,8 +23,12 @@ struct Arguments {
 /// The inputs that the arguments give. The others are seeded, with size 1 on each dynamic axis.
 NamedTensors make_inputs(const Model& model, const Arguments& arguments);
 
+/// From texts like "batch=1,4,8".
+Buckets parse_buckets(const std::vector<std::string>& texts);
+
 // Each returns what to print, so that a command that fails prints nothing but its error.
 std::string run_command(const Arguments& arguments);
+std::string compile_command(const Arguments& arguments);
 std::string inspect_command(const Arguments& arguments);
 std::string bench_command(const Arguments& arguments);
 

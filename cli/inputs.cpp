@@ -1,4 +1,4 @@
-// A model's inputs from --input and --shape.
+// A model's inputs and their sizes, from --input, --shape and --bucket.
 #include <tilecast/npy.h>
 
 #include <algorithm>
@@ -19,16 +19,16 @@ std::pair<std::string, std::string> split_assignment(std::string_view flag,
   return {text.substr(0, sign), text.substr(sign + 1)};
 }
 
-Dims parse_shape(std::string_view text) {
-  Dims shape;
+std::vector<int64_t> parse_sizes(std::string_view text, char separator) {
+  std::vector<int64_t> sizes;
   for (const char* at = text.begin(); at != text.end();) {
     int64_t size = -1;
     at = std::from_chars(at, text.end(), size).ptr;
-    check(size >= 0 && (at == text.end() || (*at++ == 'x' && at != text.end())),
-          "shape \"{}\" must be sizes joined by x, as in 1x3x224x224", text);
-    shape.push_back(size);
+    check(size >= 0 && (at == text.end() || (*at++ == separator && at != text.end())),
+          "\"{0}\" must be sizes joined by '{1}', as in 1{1}3{1}224", text, separator);
+    sizes.push_back(size);
   }
-  return shape;
+  return sizes;
 }
 
 /// Floats are standard normal. Integers and bools are 1, which is a valid token, token type and
@@ -65,6 +65,15 @@ Dims default_shape(const ValueInfo& input, const Model& model, const NamedTensor
 
 }  // namespace
 
+Buckets parse_buckets(const std::vector<std::string>& texts) {
+  Buckets buckets;
+  for (const std::string& text : texts) {
+    const auto [key, sizes] = split_assignment("--bucket", text);
+    std::ranges::copy(parse_sizes(sizes, ','), std::back_inserter(buckets[key]));
+  }
+  return buckets;
+}
+
 NamedTensors make_inputs(const Model& model, const Arguments& arguments) {
   std::mt19937 random(0);
   NamedTensors inputs;
@@ -77,7 +86,8 @@ NamedTensors make_inputs(const Model& model, const Arguments& arguments) {
     const auto input = std::ranges::find(model.inputs(), name, &ValueInfo::name);
     // The model says what is wrong with an unknown name.
     const DType dtype = input != model.inputs().end() ? input->dtype : DType::float32;
-    inputs.emplace_back(name, seeded(dtype, parse_shape(shape), random));
+    const std::vector<int64_t> sizes = parse_sizes(shape, 'x');
+    inputs.emplace_back(name, seeded(dtype, {sizes.begin(), sizes.end()}, random));
   }
   for (const ValueInfo& input : model.inputs()) {
     if (inputs.find(input.name) != nullptr) continue;

@@ -24,7 +24,24 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* description,
   add_list("--shape", arguments.shapes, "NAME=1x3x224x224", "A seeded input of this shape");
   add_list("--output", arguments.options.outputs, "NAME",
            "A value to compute in place of the outputs");
-  add_list("--disable", arguments.options.disable, "NAME", "A rewrite to turn off");
+  add_list("--disable", arguments.options.disable, "NAME", "A rewrite or an algorithm to turn off");
+  add_list("--keep-exact", arguments.options.keep_exact, "PATTERN", "Nodes that stay in float32");
+  added->add_option_function<std::string>(
+      "--precision",
+      [&](const std::string& name) { arguments.options.precision = precision_named(name); },
+      "exact or fast [exact]");
+  added
+      ->add_option_function<std::vector<std::string>>(
+          "--bucket",
+          [&](const std::vector<std::string>& texts) {
+            arguments.options.buckets = parse_buckets(texts);
+          },
+          "Sizes of a dynamic axis to plan for at load")
+      ->type_name("AXIS=1,4,8")
+      ->allow_extra_args(false);
+  added->add_option("--device", arguments.options.device, "Where to run [cpu]");
+  added->add_flag("--mmap", arguments.options.mmap,
+                  "Share a .tcm file's weights with other processes");
   added
       ->add_option("--threads", arguments.options.threads, "The thread count [the available cores]")
       ->check(CLI::Range(1, kMaxThreads));
@@ -42,6 +59,9 @@ int run(int argc, char** argv) {
   add_command(app, "run", "Run a model once", arguments, run_command)
       ->add_option("-o", arguments.output, "Write each output to FOLDER/NAME.npy")
       ->type_name("FOLDER");
+  add_command(app, "compile", "Compile a model into a .tcm file", arguments, compile_command)
+      ->add_option("-o", arguments.output, "The file to write [MODEL with the ending .tcm]")
+      ->type_name("FILE");
   add_command(app, "inspect", "Show inputs, outputs, operators and all that is unsupported",
               arguments, inspect_command)
       ->add_flag("--plan", arguments.plan,

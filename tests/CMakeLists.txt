@@ -4,6 +4,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(tilecast_tests ${sources})
 target_include_directories(tilecast_tests PRIVATE .)
 target_link_libraries(tilecast_tests PRIVATE tilecast tilecast_internal GTest::gtest_main)
+target_compile_definitions(tilecast_tests PRIVATE
+  TILECAST_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/python/data")
 target_compile_options(tilecast_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 
 # A target that the CPU lacks falls back to the best that it has.

@@ -9,6 +9,7 @@
 #include <initializer_list>
 #include <map>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -28,11 +29,31 @@ class NamedTensors : public std::vector<std::pair<std::string, Tensor>> {
   const Tensor* find(std::string_view name) const;
 };
 
+enum class Precision : std::uint8_t {
+  exact,  ///< float32 throughout.
+  fast,   ///< Products with weights in block-scaled int16.
+};
+
+std::string to_string(Precision precision);
+/// Throws unless `name` is "exact" or "fast".
+Precision precision_named(std::string_view name);
+
+/// Sizes to plan for at load, by the name of a dynamic axis or as "input:axis".
+using Buckets = std::map<std::string, std::vector<std::int64_t>>;
+
 struct LoadOptions {
-  int threads = 0;                        ///< 0 for get_num_threads().
+  int threads = 0;  ///< 0 for get_num_threads().
+  /// Unless set: exact for an ONNX file, and for a .tcm file what it was compiled with.
+  std::optional<Precision> precision = {};
+  std::string device = "cpu";
+  Buckets buckets = {};                   ///< They take the place of those that a .tcm file holds.
   std::vector<std::string> outputs = {};  ///< Any named values, in place of the model's outputs.
   bool optimize = true;                   ///< False runs the graph as it is written.
-  std::vector<std::string> disable = {};  ///< Rewrites to turn off, by name.
+  std::vector<std::string> disable = {};  ///< Rewrites and algorithms to turn off, by name.
+  std::vector<std::string> keep_exact = {};  ///< Wildcard patterns of nodes that stay in float32.
+  /// Leaves a .tcm file's weights in a mapping that processes share. The file may then be replaced
+  /// by renaming, but must not be written to.
+  bool mmap = false;
 };
 
 /// What a model will do for inputs of certain shapes.
@@ -50,7 +71,7 @@ struct PlanReport {
   std::vector<Step> steps;
   std::int64_t arena_bytes = 0;
   std::int64_t live_bytes = 0;     ///< The most that is alive at once.
-  std::vector<std::string> notes;  ///< Each rewrite that was declined, with the reason.
+  std::vector<std::string> notes;  ///< Each declined rewrite and each slow path, with the reason.
 };
 
 /// A compiled model. Copies share it, and any number of threads may run it at once.
@@ -70,11 +91,15 @@ class Model {
   /// Plans for `inputs` without running, unless a shape depends on data.
   PlanReport plan(const NamedTensors& inputs) const;
 
+  /// Writes a .tcm file, which replaces any old one in one step.
+  void save(const std::filesystem::path& path) const;
+
  private:
   std::shared_ptr<const State> state_;
 };
 
-/// Reads and compiles an ONNX model, which then no longer depends on its files.
+/// Compiles an ONNX model, or reads a .tcm file. The model no longer depends on its files then,
+/// unless it was mapped.
 Model load(const std::filesystem::path& path, const LoadOptions& options = {});
 
 /// What a model file holds, whether or not tilecast can run it.

@@ -1,5 +1,6 @@
 // tilecast.load and tilecast.Model.
 #include <nanobind/stl/filesystem.h>
+#include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/vector.h>
@@ -84,10 +85,15 @@ nb::object shape_of(const ValueInfo& value) {
 }
 
 Model load_model(const std::filesystem::path& path, std::optional<int> threads,
-                 const Names& outputs, bool optimize, const Names& disable) {
+                 const std::optional<std::string>& precision, const std::string& device,
+                 const std::optional<Buckets>& buckets, const Names& outputs, bool optimize,
+                 const Names& disable, const Names& keep_exact, bool mmap) {
   if (threads) check_thread_count(*threads);
-  return load(path, {threads.value_or(0), outputs.value_or(Names::value_type()), optimize,
-                     disable.value_or(Names::value_type())});
+  const Names::value_type none;
+  return load(path, {threads.value_or(0),
+                     precision ? std::optional(precision_named(*precision)) : std::nullopt, device,
+                     buckets.value_or(Buckets()), outputs.value_or(none), optimize,
+                     disable.value_or(none), keep_exact.value_or(none), mmap});
 }
 
 }  // namespace
@@ -108,16 +114,23 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("threads", &Model::threads)
       .def("run", run, "inputs"_a,
            "Runs the model on {name: array}, and returns new arrays by name in the graph's order.")
+      .def("save", &Model::save, "path"_a, nb::call_guard<nb::gil_scoped_release>(),
+           "Writes a .tcm file, which replaces any old one in one step.")
       .def("plan", plan, "inputs"_a,
            "The kernels, the arena and the declined rewrites for these inputs, without a run.");
 
   module.def("load", load_model, "path"_a, nb::kw_only(), "threads"_a = nb::none(),
+             "precision"_a = nb::none(), "device"_a = "cpu", "buckets"_a = nb::none(),
              "outputs"_a = nb::none(), "optimize"_a = true, "disable"_a = nb::none(),
+             "keep_exact"_a = nb::none(), "mmap"_a = false,
              nb::call_guard<nb::gil_scoped_release>(),
-             "Reads and compiles a model.\n\n"
-             "`outputs` names any values to return in place of the model's outputs.\n"
-             "`optimize=False` runs the graph as it is written, and `disable` turns off rewrites "
-             "by name.");
+             "Compiles an ONNX model, or reads a .tcm file.\n\n"
+             "precision: 'exact', or 'fast' for int16 products but in the nodes of `keep_exact`.\n"
+             "buckets: sizes to plan for now, by axis name or 'input:axis'.\n"
+             "outputs: any named values to return in place of the model's outputs.\n"
+             "optimize: False runs the graph as it is written.\n"
+             "disable: rewrites and algorithms to turn off, by name.\n"
+             "mmap: leave a .tcm file's weights in a mapping that processes share.");
 }
 
 }  // namespace tilecast::python

@@ -1,6 +1,6 @@
 from collections.abc import Mapping, Sequence
 from os import PathLike
-from typing import Any, final
+from typing import Any, Literal, final
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -25,15 +25,21 @@ class Model:
     @property
     def threads(self) -> int: ...
     def run(self, inputs: Mapping[str, ArrayLike]) -> dict[str, NDArray[Any]]: ...
+    def save(self, path: str | PathLike[str]) -> None: ...
     def plan(self, inputs: Mapping[str, ArrayLike]) -> dict[str, Any]: ...
 
 def load(
     path: str | PathLike[str],
     *,
     threads: int | None = None,
+    precision: Literal["exact", "fast"] | None = None,
+    device: str = "cpu",
+    buckets: Mapping[str, Sequence[int]] | None = None,
     outputs: Sequence[str] | None = None,
     optimize: bool = True,
     disable: Sequence[str] | None = None,
+    keep_exact: Sequence[str] | None = None,
+    mmap: bool = False,
 ) -> Model: ...
 def isa() -> str: ...
 def get_num_threads() -> int: ...

@@ -1,8 +1,10 @@
-// From a file to a compiled model.
+// From a file to a compiled model, and back.
 #include <tilecast/threads.h>
 
 #include <algorithm>
+#include <array>
 
+#include "api/buckets.h"
 #include "api/model_state.h"
 #include "base/text.h"
 #include "base/threads.h"
@@ -12,12 +14,26 @@
 namespace tilecast {
 namespace {
 
+constexpr auto kAlgorithms = std::to_array<std::pair<std::string_view, bool Algorithms::*>>({
+    {"concat_in_place", &Algorithms::concat_in_place},
+    {"prefetch", &Algorithms::prefetch},
+    {"winograd", &Algorithms::winograd},
+});
+
+bool is_algorithm(std::string_view name) {
+  return std::ranges::any_of(kAlgorithms, [&](const auto& entry) { return entry.first == name; });
+}
+
 void check_options(const LoadOptions& options) {
   if (options.threads != 0) check_thread_count(options.threads);
+  check_supported(options.device == "cpu", "device \"{}\" is not supported; \"cpu\" is",
+                  options.device);
   for (const std::string& name : options.disable) {
-    const std::vector<std::string> known = rewrite_names();
-    check(std::ranges::count(known, name) > 0, "there is no rewrite \"{}\" to disable, only {}",
-          name, join(known));
+    if (is_algorithm(name)) continue;
+    const std::vector<std::string> rewrites = rewrite_names();
+    check(std::ranges::count(rewrites, name) > 0,
+          "there is no \"{}\" to disable; the rewrites are {}, and the algorithms {}", name,
+          join(rewrites), join(kAlgorithms, [](const auto& entry) { return entry.first; }));
   }
 }
 
@@ -33,32 +49,128 @@ std::vector<std::string> compile(Graph& graph, const LoadOptions& options) {
   return notes;
 }
 
+tcm::Contents compile_onnx(const InputFile& input, const LoadOptions& options, int threads) {
+  check(!options.mmap, "mmap needs a .tcm file, but \"{}\" is none", input.path().string());
+  check_supported(options.precision != Precision::fast, "precision \"fast\" is not supported");
+  onnx::ModelFile file(input);
+  input.drop_mapped_pages();
+  tcm::Contents contents{.settings = {options.precision.value_or(Precision::exact)}};
+  const auto add_graph = [&](onnx::Defaults defaults) {
+    return compile(
+        *contents.graphs.emplace_back(import_graph(file, options.outputs, defaults, threads)),
+        options);
+  };
+  contents.settings.notes = add_graph(onnx::Defaults::constant);
+  if (has_defaults(file)) add_graph(onnx::Defaults::overridable);
+  trim_memory_pool();
+  return contents;
+}
+
+/// Keeps, of a compiled graph's values, those that are named.
+void select_outputs(Graph& graph, const std::vector<std::string>& names) {
+  std::vector<Port> ports;
+  for (const std::string& name : names) {
+    const auto output =
+        std::ranges::find(graph.outputs(), name, [](const Port& port) { return port.info.name; });
+    const auto inner = std::ranges::find(
+        graph.nodes(), name, [](const Node& node) { return node.op ? node.fact.name : ""; });
+    check(output != graph.outputs().end() || (!name.empty() && inner != graph.nodes().end()),
+          "the compiled model has no value \"{}\"; if it was fused away, ask for it when compiling",
+          name);
+    ports.push_back(output != graph.outputs().end() ? *output : Port{{name}, &*inner});
+  }
+  graph.clear_outputs();
+  for (const Port& port : ports) graph.add_output(port.info, port.node);
+  graph.erase_all_unused();
+}
+
+tcm::Contents read_tcm(const std::shared_ptr<const InputFile>& file, const LoadOptions& options,
+                       int threads) {
+  const std::string name = in_quotes(file->path().string());
+  check(options.optimize && std::ranges::all_of(options.disable, is_algorithm),
+        "{} is compiled already; rewrites can be turned off only when compiling from ONNX", name);
+  tcm::Contents contents = tcm::read(file, threads, options.mmap);
+  check(options.precision.value_or(contents.settings.precision) == contents.settings.precision,
+        "{} was compiled with precision \"{}\"; compile the ONNX model again for another", name,
+        to_string(contents.settings.precision));
+  for (const auto& graph : contents.graphs) {
+    if (!options.outputs.empty()) select_outputs(*graph, options.outputs);
+  }
+  return contents;
+}
+
+Model make_model(tcm::Contents contents, const LoadOptions& options) {
+  auto state = std::make_shared<Model::State>();
+  tcm::Settings& settings = state->settings = std::move(contents.settings);
+  if (!options.buckets.empty()) settings.buckets = options.buckets;
+  std::ranges::copy_if(options.disable, std::back_inserter(settings.disabled), is_algorithm);
+  Algorithms algorithms;
+  for (const auto& [name, flag] : kAlgorithms)
+    algorithms.*flag = std::ranges::count(settings.disabled, name) == 0;
+
+  for (const Port& port : contents.graphs[0]->inputs()) state->inputs.push_back(port.info);
+  for (const Port& port : contents.graphs[0]->outputs()) state->outputs.push_back(port.info);
+  if (contents.graphs.size() > 1) {
+    check(contents.graphs[1]->outputs().size() == state->outputs.size(),
+          "the model's graphs differ in their outputs");
+    state->overridable = std::make_unique<Executable>(std::move(contents.graphs[1]), algorithms);
+  }
+  state->usual = std::make_unique<Executable>(std::move(contents.graphs[0]), algorithms);
+  prepare_buckets(*state->usual, settings.buckets);
+  return Model(state);
+}
+
+ModelSummary summarize(const tcm::Contents& contents) {
+  const Graph& graph = *contents.graphs[0];
+  ModelSummary summary{
+      fmt::format("tilecast offline model, precision {}", to_string(contents.settings.precision))};
+  for (const auto& [key, sizes] : contents.settings.buckets)
+    summary.format += fmt::format(", {} in [{}]", key, join(sizes));
+  const auto value_of = [](const Port& port) {
+    return ModelSummary::Value{port.info.name, to_string(port.info.dtype), port.info.shape};
+  };
+  std::ranges::transform(graph.inputs(), std::back_inserter(summary.inputs), value_of);
+  std::ranges::transform(graph.outputs(), std::back_inserter(summary.outputs), value_of);
+  for (const Node& node : graph.nodes()) {
+    if (node.op) ++summary.operators[std::string(node.op.name())];
+  }
+  return summary;
+}
+
 }  // namespace
+
+std::string to_string(Precision precision) {
+  return precision == Precision::exact ? "exact" : "fast";
+}
+
+Precision precision_named(std::string_view name) {
+  check(name == "exact" || name == "fast", R"(precision is "{}", but must be "exact" or "fast")",
+        name);
+  return name == "exact" ? Precision::exact : Precision::fast;
+}
 
 Model load(const std::filesystem::path& path, const LoadOptions& options) {
   check_options(options);
   const int threads = options.threads != 0 ? options.threads : get_num_threads();
-  const InputFile input(path);
-  onnx::ModelFile file(input);
-  input.drop_mapped_pages();
+  const auto file = std::make_shared<const InputFile>(path);
+  return make_model(
+      tcm::is_tcm(*file) ? read_tcm(file, options, threads) : compile_onnx(*file, options, threads),
+      options);
+}
 
-  std::unique_ptr<Graph> graph =
-      import_graph(file, options.outputs, onnx::Defaults::constant, threads);
-  std::vector<std::string> notes = compile(*graph, options);
-  std::unique_ptr<Graph> overridable;
-  if (has_defaults(file)) {
-    overridable = import_graph(file, options.outputs, onnx::Defaults::overridable, threads);
-    compile(*overridable, options);
-  }
-  trim_memory_pool();
-  return Model(
-      std::make_shared<Model::State>(std::move(graph), std::move(overridable), std::move(notes)));
+void Model::save(const std::filesystem::path& path) const {
+  check(path.extension() != ".onnx", "\"{}\" names an ONNX file, but a model is saved as .tcm",
+        path.string());
+  std::vector<const Graph*> graphs{&state_->usual->graph()};
+  if (state_->overridable) graphs.push_back(&state_->overridable->graph());
+  tcm::write(path, graphs, state_->settings);
 }
 
 ModelSummary inspect(const std::filesystem::path& path) {
-  const InputFile input(path);
-  onnx::ModelFile file(input);
-  return summarize(file, get_num_threads());
+  const auto file = std::make_shared<const InputFile>(path);
+  if (tcm::is_tcm(*file)) return summarize(tcm::read(file, get_num_threads(), true));
+  onnx::ModelFile model(*file);
+  return summarize(model, get_num_threads());
 }
 
 }  // namespace tilecast

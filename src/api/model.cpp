@@ -63,6 +63,10 @@ void fill_inputs(const Model::State& state, const Graph& graph, const NamedTenso
 void report(const Executable& executable, const Plan& plan, PlanReport& report) {
   report.arena_bytes = std::max(report.arena_bytes, plan.arena.bytes);
   report.live_bytes = std::max(report.live_bytes, plan.arena.live_bytes);
+  for (const auto& [node, reason] : plan.notes) {
+    report.notes.emplace_back(
+        error_in(executable.node(node), {ErrorKind::value, std::string(reason)}).what());
+  }
   for (const Step& step : plan.steps) {
     const Access& out = step.operands[0];
     const Buffer& buffer = plan.buffers[out.buffer];
@@ -89,15 +93,6 @@ const Tensor& NamedTensors::at(std::string_view name) const {
        join(*this, [](const value_type& entry) { return in_quotes(entry.first); }));
 }
 
-Model::State::State(std::unique_ptr<Graph> graph, std::unique_ptr<Graph> overridable_graph,
-                    std::vector<std::string> notes)
-    : notes(std::move(notes)) {
-  for (const Port& port : graph->inputs()) inputs.push_back(port.info);
-  for (const Port& port : graph->outputs()) outputs.push_back(port.info);
-  usual = std::make_unique<Executable>(std::move(graph));
-  if (overridable_graph) overridable = std::make_unique<Executable>(std::move(overridable_graph));
-}
-
 const std::vector<ValueInfo>& Model::inputs() const { return state_->inputs; }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
 int Model::threads() const { return state_->usual->graph().threads(); }
@@ -119,7 +114,7 @@ NamedTensors Model::run(const NamedTensors& inputs) const {
 
 PlanReport Model::plan(const NamedTensors& inputs) const {
   const Executable& executable = executable_for(*state_, inputs);
-  PlanReport result{.notes = state_->notes};
+  PlanReport result{.notes = state_->settings.notes};
   executable.with_workspace([&](Executable::Workspace& workspace) {
     fill_inputs(*state_, executable.graph(), inputs, workspace.slots);
     for (const auto& plan : executable.plan(workspace)) report(executable, *plan, result);

@@ -92,6 +92,10 @@ void OutputFile::write(std::span<const std::byte> bytes) {
   }
 }
 
+void OutputFile::rewind() {
+  if (lseek(descriptor_, 0, SEEK_SET) != 0) cannot_write();
+}
+
 void OutputFile::commit() {
   if (fsync(descriptor_) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) cannot_write();
   draft_.clear();

@@ -44,6 +44,8 @@ class OutputFile {
 
   void write(std::span<const std::byte> bytes);
   void write(std::string_view text) { write(std::as_bytes(std::span(text))); }
+  /// Goes back to the start, to write over what is there.
+  void rewind();
   void commit();
 
  private:

@@ -43,7 +43,8 @@ bool worth_folding(const Fact& result, std::span<Node* const> inputs) {
   int64_t bytes = kHarmlessBytes;
   for (const Node* input : inputs) {
     if (!input->is_constant()) return false;
-    bytes += 4 * input->fact.constant.storage()->bytes();
+    const auto [low, high] = input->fact.constant.layout().extent();
+    bytes += 4 * (high - low) * size_of(input->dtype());
   }
   return result.shape &&
          Layout::dense(numbers_of(*result.shape)).numel() * size_of(result.dtype) <= bytes;
@@ -114,6 +115,10 @@ void Graph::add_output(ValueInfo info, Node* node) {
   }
   ++node->pins;
   outputs_.push_back({std::move(info), node});
+}
+
+void Graph::clear_outputs() {
+  for (const Port& output : std::exchange(outputs_, {})) --output.node->pins;
 }
 
 Node* Graph::constant(Tensor value) {

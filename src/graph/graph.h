@@ -68,6 +68,7 @@ class Graph {
   Node* add_input(ValueInfo info, Tensor fallback = {});
   /// What has been inferred of `node` takes the place of what `info` declares.
   void add_output(ValueInfo info, Node* node);
+  void clear_outputs();
   Node* constant(Tensor value);
   /// A value whose elements follow from the graph inputs' shapes.
   Node* computed(std::vector<Dim> elements, const Dims& shape, DType dtype = DType::int64);

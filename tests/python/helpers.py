@@ -129,6 +129,14 @@ def load(model, **options):
         return tc.load(path, **options)
 
 
+def reopened(model, **options):
+    """The model after a trip through a .tcm file."""
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.tcm")
+        model.save(path)
+        return tc.load(path, **options)
+
+
 def assert_close(actual, expected, tol=CLOSE, label=""):
     """Shapes must match, NaN equals NaN, and only floats get the tolerance."""
     assert isinstance(actual, np.ndarray), label
@@ -160,12 +168,14 @@ def assert_same_bits(outputs, expected):
 
 
 def check(g, expected, tol=CLOSE):
-    """Runs `g` with and without rewrites, and compares the values that `expected` names."""
+    """Runs `g` without rewrites, with them and from a file, and compares what `expected` names."""
     model = g.model(*expected)
     shapes = [value.shape for value in g.feeds.values()]
     for optimize in (False, True):
-        outputs = load(model, optimize=optimize).run(g.feeds)
+        loaded = load(model, optimize=optimize)
+        outputs = loaded.run(g.feeds)
         assert_outputs(model, outputs, expected.values(), tol, f"{optimize=} {shapes=}")
+    assert_same_bits(reopened(loaded).run(g.feeds), outputs)
 
 
 def assert_mentions(message, *facts):

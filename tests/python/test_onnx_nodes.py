@@ -5,7 +5,7 @@ import warnings
 import numpy as np
 import onnx
 import pytest
-from helpers import DTYPES, ROUNDING, assert_outputs, load, onnx_type
+from helpers import DTYPES, ROUNDING, assert_outputs, load, onnx_type, reopened
 from onnx.backend.test.case.node import collect_testcases
 
 FLOAT32_OPERATORS = """
@@ -69,7 +69,7 @@ def as_arrays(values):
 
 
 def check_data_sets(case):
-    model = load(case.model)
+    model = reopened(load(case.model))
     names = [info.name for info in case.model.graph.input]
     for inputs, expected in case.data_sets:
         inputs, expected = as_arrays(inputs), as_arrays(expected)

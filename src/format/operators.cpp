@@ -1,0 +1,34 @@
+// The operators that a .tcm file may name.
+#include "format/operators.h"
+
+#include <algorithm>
+#include <vector>
+
+#include "ops/assemble.h"
+#include "ops/attention.h"
+#include "ops/conv.h"
+#include "ops/elementwise.h"
+#include "ops/indexing.h"
+#include "ops/matmul.h"
+#include "ops/normalize.h"
+#include "ops/pool.h"
+#include "ops/reduce.h"
+#include "ops/views.h"
+
+namespace tilecast::tcm {
+
+Op operator_named(std::string_view name) {
+  static const std::vector<Op> operators{
+      Arange{},   ArgExtreme{},  Attention{},       Concat{},    Conv{},      Copy{},
+      CumSum{},   Elementwise{}, Expand{},          Flatten{},   Gather{},    GatherElements{},
+      GatherND{}, MatMul{},      Normalize{},       Pad{},       Pool{},      Reduce{},
+      Repeat{},   Reshape{},     ScatterElements{}, ScatterND{}, ShapeOf{},   Slice{},
+      Softmax{},  Split{},       Squeeze{},         Transpose{}, Unsqueeze{},
+  };
+  const auto found = std::ranges::find(operators, name, &Op::name);
+  check_supported(found != operators.end(),
+                  "operator \"{}\" is not supported in .tcm files by this version", name);
+  return *found;
+}
+
+}  // namespace tilecast::tcm
