@@ -29,8 +29,12 @@ run: build
 ifdef MODEL
 	tilecast run "$(MODEL)" $(ARGS)
 	tilecast bench "$(MODEL)" $(ARGS)
+	@echo
+	tilecast profile "$(MODEL)" $(ARGS)
 else
 	$(PY) examples/vit_demo.py
+	@echo
+	tilecast profile models/vit-seeded.onnx $(ARGS)
 endif
 
 bench: build $(VENV)/bench.stamp

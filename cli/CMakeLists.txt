@@ -1,5 +1,4 @@
 tilecast_dependency(CLI11 CLI11::CLI11 CLIUtils/CLI11 v2.5.0)
-tilecast_dependency(nlohmann_json nlohmann_json::nlohmann_json nlohmann/json v3.12.0)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tilecast_cli ${sources})

@@ -1,7 +1,8 @@
 // tilecast compile.
+#include "base/json.h"
 #include "base/text.h"
 #include "commands.h"
-#include "json.h"
+#include "progress.h"
 
 namespace tilecast::cli {
 
@@ -9,7 +10,7 @@ std::string compile_command(const Arguments& arguments) {
   const std::filesystem::path target =
       arguments.output.empty() ? std::filesystem::path(arguments.model).replace_extension(".tcm")
                                : std::filesystem::path(arguments.output);
-  load(arguments.model, arguments.options).save(target);
+  load_with_progress(arguments.model, arguments.options).save(target);
   const std::uintmax_t bytes = std::filesystem::file_size(target);
   if (arguments.json) return to_text({{"file", target.string()}, {"bytes", bytes}});
   return fmt::format("wrote {} ({} bytes)\n", target.string(), bytes);

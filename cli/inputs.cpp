@@ -74,13 +74,18 @@ Buckets parse_buckets(const std::vector<std::string>& texts) {
   return buckets;
 }
 
+NamedTensors load_named(std::string_view flag, const std::vector<std::string>& texts) {
+  NamedTensors tensors;
+  for (const std::string& text : texts) {
+    const auto [name, file] = split_assignment(flag, text);
+    tensors.emplace_back(name, load_npy(file));
+  }
+  return tensors;
+}
+
 NamedTensors make_inputs(const Model& model, const Arguments& arguments) {
   std::mt19937 random(0);
-  NamedTensors inputs;
-  for (const std::string& text : arguments.inputs) {
-    const auto [name, file] = split_assignment("--input", text);
-    inputs.emplace_back(name, load_npy(file));
-  }
+  NamedTensors inputs = load_named("--input", arguments.inputs);
   for (const std::string& text : arguments.shapes) {
     const auto [name, shape] = split_assignment("--shape", text);
     const auto input = std::ranges::find(model.inputs(), name, &ValueInfo::name);

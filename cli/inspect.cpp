@@ -1,7 +1,7 @@
 // tilecast inspect.
+#include "base/json.h"
 #include "base/text.h"
 #include "commands.h"
-#include "json.h"
 
 namespace tilecast::cli {
 namespace {

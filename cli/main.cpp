@@ -13,7 +13,8 @@ namespace {
 
 /// Adds a command with the options that all have.
 CLI::App* add_command(CLI::App& app, const char* name, const char* description,
-                      Arguments& arguments, std::string (*command)(const Arguments&)) {
+                      Arguments& arguments,
+                      const std::function<Outcome(const Arguments&)>& command) {
   CLI::App* added = app.add_subcommand(name, description);
   const auto add_list = [&](const char* flag, std::vector<std::string>& list, const char* form,
                             const char* help) {
@@ -47,8 +48,47 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* description,
       ->check(CLI::Range(1, kMaxThreads));
   added->add_flag("!--no-optimize", arguments.options.optimize, "Run the graph as it is written");
   added->add_flag("--json", arguments.json, "Print JSON");
-  added->callback([&arguments, command] { std::cout << command(arguments); });
+  added->callback([&arguments, command] {
+    const Outcome outcome = command(arguments);
+    std::cout << outcome.text;
+    if (outcome.status != 0) throw CLI::RuntimeError(outcome.status);
+  });
   return added;
+}
+
+void add_measuring_commands(CLI::App& app, Arguments& arguments) {
+  const auto add_file = [](CLI::App* command, const char* flag, std::string& path,
+                           const char* help) {
+    command->add_option(flag, path, help)->type_name("FILE");
+  };
+  CLI::App* bench =
+      add_command(app, "bench", "Measure a model's latency", arguments, bench_command);
+  bench->add_option("--runs", arguments.runs, "How many runs to time [about two seconds' worth]")
+      ->check(CLI::PositiveNumber);
+  add_file(bench, "--save", arguments.output, "Keep the figures, and each kernel's time, as JSON");
+  add_file(bench, "--baseline", arguments.baseline, "Compare with what --save kept");
+
+  CLI::App* profile = add_command(app, "profile", "Show where the time goes, and what to try next",
+                                  arguments, profile_command);
+  profile->add_option("--runs", arguments.runs, "How many runs to record [about a second's worth]")
+      ->check(CLI::PositiveNumber);
+  profile->add_option("--rows", arguments.rows, "How many of the slowest kernels to list [10]")
+      ->check(CLI::NonNegativeNumber);
+  add_file(profile, "-o,--html", arguments.output, "Write the report as one HTML page");
+  add_file(profile, "--trace", arguments.trace, "Write a Chrome trace, for Perfetto");
+
+  CLI::App* compare =
+      add_command(app, "compare", "Find the first value that drifts from the graph as written",
+                  arguments, compare_command);
+  add_file(compare, "--reference", arguments.reference, "The ONNX model to run as written [MODEL]");
+  compare->add_option("--expected", arguments.expected, "Compare this output with a file instead")
+      ->type_name("NAME=FILE.npy")
+      ->allow_extra_args(false)
+      ->excludes("--reference");
+  compare
+      ->add_option("--tolerance", arguments.tolerance,
+                   "The relative L2 error above which it exits with 2 [1e-4; 1e-2 if fast]")
+      ->check(CLI::NonNegativeNumber);
 }
 
 int run(int argc, char** argv) {
@@ -66,9 +106,7 @@ int run(int argc, char** argv) {
               arguments, inspect_command)
       ->add_flag("--plan", arguments.plan,
                  "Show the kernels, the arena and the declined rewrites too");
-  add_command(app, "bench", "Measure a model's latency", arguments, bench_command)
-      ->add_option("--runs", arguments.runs, "How many runs to time [about two seconds' worth]")
-      ->check(CLI::PositiveNumber);
+  add_measuring_commands(app, arguments);
   CLI11_PARSE(app, argc, argv);
   return std::cout.flush() ? 0 : 1;
 }

@@ -4,9 +4,10 @@
 #include <algorithm>
 #include <set>
 
+#include "base/json.h"
 #include "base/text.h"
 #include "commands.h"
-#include "json.h"
+#include "progress.h"
 #include "tensor/values.h"
 
 namespace tilecast::cli {
@@ -35,7 +36,7 @@ std::string first_values(const Tensor& tensor) {
 }  // namespace
 
 std::string run_command(const Arguments& arguments) {
-  const Model model = load(arguments.model, arguments.options);
+  const Model model = load_with_progress(arguments.model, arguments.options);
   const NamedTensors outputs = model.run(make_inputs(model, arguments));
   const std::filesystem::path folder = arguments.output;
   if (!folder.empty()) std::filesystem::create_directories(folder);

@@ -47,6 +47,7 @@ tilecast_headers(highway hwy/highway.h google/highway 1.2.0 .)
 tilecast_headers(protozero protozero/pbf_reader.hpp mapbox/protozero v1.7.1 include)
 tilecast_headers(xxhash xxhash.h Cyan4973/xxHash v0.8.3 .)
 tilecast_dependency(fmt fmt::fmt fmtlib/fmt 11.1.4 FMT_INSTALL=OFF)
+tilecast_dependency(nlohmann_json nlohmann_json::nlohmann_json nlohmann/json v3.12.0)
 
 # Debian 12's CMake package for cpuinfo names files that do not exist, so look for the library.
 find_library(TILECAST_CPUINFO_LIBRARY cpuinfo)

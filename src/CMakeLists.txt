@@ -15,6 +15,12 @@ target_compile_options(tilecast PRIVATE
 list(FILTER sources EXCLUDE REGEX "/src/kernels/[^/]*$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
+# The profiler's page, as a string literal.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS profiler/report.html)
+file(READ profiler/report.html page)
+file(CONFIGURE OUTPUT report_page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
+set_property(SOURCE profiler/json.cpp PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
 # What code that includes the library's own headers needs.
 add_library(tilecast_internal INTERFACE)
 target_include_directories(tilecast_internal INTERFACE ${CMAKE_CURRENT_SOURCE_DIR})
@@ -22,4 +28,5 @@ target_link_libraries(tilecast_internal INTERFACE fmt::fmt tilecast_highway tile
 
 target_link_libraries(tilecast PRIVATE
   $<BUILD_INTERFACE:tilecast_internal> $<BUILD_INTERFACE:tilecast_xxhash>
-  $<BUILD_INTERFACE:cpuinfo::cpuinfo> Threads::Threads)
+  $<BUILD_INTERFACE:cpuinfo::cpuinfo> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+  Threads::Threads)

@@ -83,6 +83,8 @@ class Model {
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
   int threads() const;
+  /// For the library's own tools.
+  const State& state() const { return *state_; }
 
   /// Inputs may have any strides, and are never written. The outputs are contiguous, belong to the
   /// caller, and come in the graph's order.

@@ -5,6 +5,7 @@
 #include <tilecast/error.h>
 #include <tilecast/model.h>
 #include <tilecast/npy.h>
+#include <tilecast/profile.h>
 #include <tilecast/system.h>
 #include <tilecast/tensor.h>
 #include <tilecast/threads.h>

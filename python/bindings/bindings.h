@@ -10,6 +10,7 @@ namespace nb = nanobind;
 
 void bind_errors();
 void bind_model(nb::module_& module);
+void bind_profile(nb::module_& module);
 
 /// Borrows the memory of an array, or of a copy where its alignment or byte order calls for one.
 Tensor borrow_array(nb::handle array);

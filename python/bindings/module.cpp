@@ -9,6 +9,7 @@ NB_MODULE(_core, module) {
   using namespace nanobind::literals;
   python::bind_errors();
   python::bind_model(module);
+  python::bind_profile(module);
   module.attr("__version__") = version();
   module.def("isa", &isa, "The SIMD target in use: 'avx512', 'avx2' or 'baseline'.");
   module.def("set_num_threads", &set_num_threads, "threads"_a,

@@ -106,6 +106,12 @@ void OutputFile::cannot_write() const {
   fail_system(code, fmt::format("cannot write \"{}\"", path_.string()));
 }
 
+void write_file(const std::filesystem::path& path, std::string_view text) {
+  OutputFile file(path);
+  file.write(text);
+  file.commit();
+}
+
 void check_has_content(const InputFile& file, std::string_view expected) {
   check(file.size() > 0, "\"{}\" is empty; expected {}", file.path().string(), expected);
   check(!file.bytes().starts_with("version https://git-lfs"),

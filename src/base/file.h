@@ -55,6 +55,9 @@ class OutputFile {
   int descriptor_;
 };
 
+/// Replaces the file in one step.
+void write_file(const std::filesystem::path& path, std::string_view text);
+
 /// Throws if `file` is empty or is a Git LFS pointer. `expected` is what it should have held.
 void check_has_content(const InputFile& file, std::string_view expected);
 

@@ -16,12 +16,24 @@ namespace {
 std::atomic<int> current_session = 0;
 std::atomic<int> threads_seen = 0;
 
+struct ThreadState;
+
+/// Written by one worker alone. Two lines, because CPUs fetch lines in pairs.
+struct alignas(2 * kCacheLine) WorkerTimes {
+  const ThreadState* thread = nullptr;
+  Range time;
+  int64_t misses_before = 0;
+};
+
 struct ThreadState {
   int number = threads_seen++;
   const TracedPlan* plan = nullptr;
   int64_t gap_begin = 0;  ///< 0 outside a call.
   int64_t kernels = 0;
   EventCounter cache_misses{EventCounter::Event::cache_misses};
+  // Kept between kernels, to spare them the allocations.
+  std::vector<WorkerTimes> workers;
+  std::vector<Lane> lanes;
 };
 
 ThreadState& this_thread() {
@@ -34,13 +46,6 @@ void report(int session, FunctionRef<void(Tracer&)> send) {
   if (Tracer* tracer = active_tracer; tracer != nullptr && session == current_session)
     send(*tracer);
 }
-
-/// Written by one worker alone. Two lines, because CPUs fetch lines in pairs.
-struct alignas(2 * kCacheLine) WorkerTimes {
-  const ThreadState* thread = nullptr;
-  Range time;
-  int64_t misses_before = 0;
-};
 
 }  // namespace
 
@@ -64,7 +69,8 @@ void run_traced(const KernelWork& work, int threads, TaskFunction run) {
   const int session = current_session;
   ThreadState& caller = this_thread();
   const int64_t kernels_before = caller.kernels++;
-  std::vector<WorkerTimes> workers(std::min<int64_t>(threads, work.tasks));
+  std::vector<WorkerTimes> workers = std::move(caller.workers);
+  workers.assign(std::min<int64_t>(threads, work.tasks), {});
 
   Range time{now_ns()};
   parallel_for(threads, work.tasks, [&](int64_t task, int worker) {
@@ -81,13 +87,15 @@ void run_traced(const KernelWork& work, int threads, TaskFunction run) {
   // A step that ran kernels of its own has been accounted for by those.
   if (caller.kernels != kernels_before + 1) return;
 
-  std::vector<Lane> lanes;
+  std::vector<Lane>& lanes = caller.lanes;
+  lanes.clear();
   int64_t misses = 0;
   for (const WorkerTimes& worker : workers) {
     if (worker.thread == nullptr) continue;
     lanes.push_back({worker.thread->number, worker.time});
     misses += worker.thread->cache_misses.read() - worker.misses_before;
   }
+  caller.workers = std::move(workers);
   const bool in_call = caller.gap_begin != 0;
   const int64_t gap = in_call ? time.begin - std::exchange(caller.gap_begin, time.end) : 0;
   report(session, [&](Tracer& tracer) {

@@ -6,10 +6,10 @@
 
 #include <atomic>
 #include <span>
+#include <string>
 #include <string_view>
 #include <vector>
 
-#include "base/function_ref.h"
 #include "base/integers.h"
 #include "base/memory.h"
 #include "base/threads.h"
@@ -18,6 +18,7 @@ namespace tilecast {
 
 /// On the steady clock.
 int64_t now_ns();
+constexpr double to_ms(int64_t ns) { return static_cast<double>(ns) * 1e-6; }
 
 /// What is known of a kernel before it runs.
 struct KernelWork {
@@ -46,13 +47,13 @@ struct ArenaBlock {
 /// While one exists, its thread's kernels are the steps of that plan.
 class TracedPlan {
  public:
-  using SourceVisitor = FunctionRef<void(std::string_view type, std::string_view name)>;
-
   TracedPlan(const TracedPlan&) = delete;
   TracedPlan& operator=(const TracedPlan&) = delete;
 
-  /// Visits the model's own nodes that the steps of `origin` do the work of.
-  virtual void visit_sources(int origin, SourceVisitor visit) const = 0;
+  /// The same for all the plans of one graph, and never used for another.
+  virtual int graph_id() const = 0;
+  /// The model's own nodes that the steps of `origin` do the work of.
+  virtual std::vector<std::string> nodes(int origin) const = 0;
   virtual int64_t arena_bytes() const = 0;
   /// What one run reads from constants.
   virtual int64_t weight_bytes() const = 0;

@@ -109,7 +109,10 @@ std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspac
     append_layout(key, workspace.slots[input.slot]);
     if (input.sets_shape) append_values(key, workspace.slots[input.slot]);
   }
-  if (const auto found = prepared_.find(key); found != prepared_.end()) return found->second;
+  if (const auto found = prepared_.find(key); found != prepared_.end()) {
+    if (tracing()) trace_cache_lookup(true);
+    return found->second;
+  }
   return plans_.get(key, [&] {
     return make_plan(staged_, staged_.stages[stage], workspace.slots, graph_->dims().evaluate(key),
                      graph_->threads(), algorithms_);

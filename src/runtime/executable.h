@@ -1,6 +1,7 @@
 // A compiled graph that plans each shape on arrival and runs it.
 #pragma once
 
+#include <atomic>
 #include <map>
 #include <memory>
 #include <span>
@@ -22,6 +23,8 @@ class Executable {
   /// Plans for contiguous inputs of these shapes, and keeps the plan for good. Not while it runs.
   void prepare(std::span<const Dims> shapes);
 
+  /// No other in the process has had it.
+  int id() const { return id_; }
   const Graph& graph() const { return *graph_; }
   const Node& node(int number) const { return *staged_.entries[number].node; }
 
@@ -46,6 +49,8 @@ class Executable {
   std::shared_ptr<const Plan> find_plan(int stage, Workspace& workspace) const;
   void execute(const Stage& stage, const Plan& plan, Workspace& workspace) const;
 
+  static inline std::atomic<int> made_ = 0;
+  int id_ = made_++;
   std::unique_ptr<const Graph> graph_;
   StagedGraph staged_;
   Algorithms algorithms_;

@@ -3,14 +3,18 @@
 
 namespace tilecast {
 
-void PlanTrace::visit_sources(int origin, SourceVisitor visit) const {
-  for (const Source& source : executable_.node(origin).sources) visit(source.type, source.name);
+std::vector<std::string> PlanTrace::nodes(int origin) const {
+  std::vector<std::string> names;
+  for (const Source& source : executable_.node(origin).sources) names.push_back(source.name);
+  return names;
 }
 
 int64_t PlanTrace::weight_bytes() const {
-  int64_t bytes = 0;
-  for (const Step& step : plan_.steps) bytes += step.traffic.constant_bytes;
-  return bytes;
+  if (weight_bytes_ < 0) {
+    weight_bytes_ = 0;
+    for (const Step& step : plan_.steps) weight_bytes_ += step.traffic.constant_bytes;
+  }
+  return weight_bytes_;
 }
 
 std::vector<ArenaBlock> PlanTrace::arena_blocks() const {

@@ -11,7 +11,8 @@ class PlanTrace final : public TracedPlan {
   PlanTrace(const Executable& executable, const Plan& plan)
       : executable_(executable), plan_(plan) {}
 
-  void visit_sources(int origin, SourceVisitor visit) const override;
+  int graph_id() const override { return executable_.id(); }
+  std::vector<std::string> nodes(int origin) const override;
   int64_t arena_bytes() const override { return plan_.arena.bytes; }
   int64_t weight_bytes() const override;
   std::vector<ArenaBlock> arena_blocks() const override;
@@ -19,6 +20,7 @@ class PlanTrace final : public TracedPlan {
  private:
   const Executable& executable_;
   const Plan& plan_;
+  mutable int64_t weight_bytes_ = -1;  // Summed when first asked for.
 };
 
 }  // namespace tilecast

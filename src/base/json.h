@@ -7,7 +7,7 @@
 #include <string>
 #include <vector>
 
-namespace tilecast::cli {
+namespace tilecast {
 
 using Json = nlohmann::ordered_json;
 
@@ -18,4 +18,4 @@ inline std::string to_text(const Json& json) {
   return json.dump(2, ' ', false, Json::error_handler_t::replace) + "\n";
 }
 
-}  // namespace tilecast::cli
+}  // namespace tilecast
