@@ -107,7 +107,7 @@ def test_an_interrupted_save_leaves_the_old_file_whole(saved, action):
         resource.setrlimit(resource.RLIMIT_FSIZE, (10_000, 10_000))
 
     command = ["tilecast", "compile", other, "-o", saved]
-    result = subprocess.run(command, preexec_fn=limit_files, capture_output=True)
+    result = subprocess.run(command, preexec_fn=limit_files, capture_output=True, check=False)
     assert result.returncode != 0
     assert saved.read_bytes() == before
     if action == signal.SIG_IGN:
