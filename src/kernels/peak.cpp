@@ -11,33 +11,53 @@
 
 #include "kernels/sums-inl.h"
 
+#define TC_UNROLL_ALL _Pragma("GCC unroll 32")
+
 HWY_BEFORE_NAMESPACE();
 namespace tilecast::HWY_NAMESPACE {
 namespace {
+
+// Where Highway has one lane, the compiler vectorises the kernels by itself, 16 bytes wide. So do
+// these loops, or the kernels would beat their limits.
+template <class T>
+struct Native {
+  using Vector [[gnu::vector_size(std::max<std::size_t>(16, sizeof(F)))]] = T;
+};
+
+/// Makes the compiler forget what `x` holds, and take it for used.
+template <class V>
+HWY_INLINE V opaque(V x) {
+  asm volatile("" : "+m"(x));
+  return x;
+}
 
 /// Applies `step(sum, operand)`, which multiplies and adds `products` times a lane, to as many
 /// independent sums as a microkernel has.
 template <class T>
 HWY_INLINE void accumulate(int64_t flops, int64_t products, const auto& step) {
-  const hn::ScalableTag<T> tag;
-  volatile T opaque = 0;
-  const auto operand = hn::Set(tag, opaque);
-  std::array<hn::Vec<decltype(tag)>, kSumRegisters> sums;
-  TC_UNROLL
-  for (auto& sum : sums) sum = hn::Set(tag, opaque);
-  const auto each_round = static_cast<int64_t>(2 * products * hn::Lanes(tag) * kSumRegisters);
+  using V =
+      std::conditional_t<kLanes == 1, typename Native<T>::Vector, hn::Vec<hn::ScalableTag<T>>>;
+  const V operand = opaque(V{});
+  std::array<V, kSumRegisters> sums;
+  TC_UNROLL_ALL
+  for (V& sum : sums) sum = opaque(V{});
+  const int64_t each_round = 2 * products * (sizeof sums / sizeof(T));
   for (int64_t left = flops; left > 0; left -= each_round) {
-    TC_UNROLL
-    for (auto& sum : sums) step(sum, operand);
+    TC_UNROLL_ALL
+    for (V& sum : sums) step(sum, operand);
   }
-  TC_UNROLL
-  for (const auto& sum : sums) opaque = hn::GetLane(hn::SumOfLanes(tag, sum));
+  TC_UNROLL_ALL
+  for (const V& sum : sums) opaque(sum);
 }
 
 struct FloatStep {
   template <class V>
   HWY_INLINE void operator()(V& sum, V x) const {
-    sum = hn::MulAdd(sum, x, x);
+    if constexpr (std::is_class_v<V>) {
+      sum = hn::MulAdd(sum, x, x);
+    } else {
+      sum = sum * x + x;
+    }
   }
 };
 
@@ -70,27 +90,28 @@ void run_fmas(int64_t flops, DType dtype) {
   accumulate<float>(flops, 1, FloatStep());
 }
 
+using Floats = Native<float>::Vector;
 constexpr int kStreams = kStreamedFloats / 16;
 
 void run_reads(const float* data, int64_t size, int64_t passes) {
-  std::array<F, kStreams> sums;
-  sums.fill(splat(0));
+  const auto* end = reinterpret_cast<const Floats*>(data + size);
+  std::array<Floats, kStreams> sums{};
   for (int64_t pass = 0; pass < passes; ++pass) {
-    for (const float* at = data; at != data + size; at += kStreams * kLanes) {
-      TC_UNROLL
-      for (int i = 0; i < kStreams; ++i) sums[i] = sums[i] + load(at + i * kLanes);
+    for (const auto* at = reinterpret_cast<const Floats*>(data); at != end; at += kStreams) {
+      TC_UNROLL_ALL
+      for (int i = 0; i < kStreams; ++i) sums[i] += at[i];
     }
   }
-  [[maybe_unused]] volatile float opaque = 0;
-  TC_UNROLL
-  for (const F& sum : sums) opaque = sum_of_lanes(sum);
+  TC_UNROLL_ALL
+  for (const Floats& sum : sums) opaque(sum);
 }
 
 void run_updates(float* data, int64_t size, int64_t passes) {
+  const auto* end = reinterpret_cast<const Floats*>(data + size);
   for (int64_t pass = 0; pass < passes; ++pass) {
-    for (float* at = data; at != data + size; at += kStreams * kLanes) {
-      TC_UNROLL
-      for (int i = 0; i < kStreams; ++i) store(load(at + i * kLanes) + splat(1), at + i * kLanes);
+    for (auto* at = reinterpret_cast<Floats*>(data); at != end; at += kStreams) {
+      TC_UNROLL_ALL
+      for (int i = 0; i < kStreams; ++i) at[i] += 1;
     }
     // Keeps the compiler from joining two passes into one.
     asm volatile("" ::: "memory");

@@ -53,7 +53,7 @@ MachineLimits measure(int threads) {
   const int64_t in_l3 =
       std::max(std::min(facts.l3_bytes / 4, 32 * kMiB) / threads, 2 * facts.l2_bytes);
   const int64_t in_memory =
-      std::max(std::clamp(4 * facts.l3_bytes, 64 * kMiB, 512 * kMiB) / threads, 2 * in_l3);
+      std::max(std::clamp(8 * facts.l3_bytes, 64 * kMiB, 512 * kMiB) / threads, 2 * in_l3);
   const std::array probes{facts.l1_bytes / 2, facts.l2_bytes / 2, in_l3, in_memory};
 
   const Block block = allocate_unpooled(in_memory * threads);

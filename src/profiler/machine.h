@@ -7,7 +7,7 @@
 
 namespace tilecast {
 
-/// Measured when first asked for, in about a tenth of a second, and then remembered.
+/// Measured when first asked for, in a fraction of a second, and then remembered.
 MachineLimits machine_limits(int threads);
 
 /// The nearest level in which `threads` cores have room for `bytes`.
