@@ -2,10 +2,12 @@
 #pragma once
 
 // IWYU pragma: begin_exports
+#include <tilecast/caches.h>
 #include <tilecast/error.h>
 #include <tilecast/model.h>
 #include <tilecast/npy.h>
 #include <tilecast/profile.h>
+#include <tilecast/stream.h>
 #include <tilecast/system.h>
 #include <tilecast/tensor.h>
 #include <tilecast/threads.h>

@@ -8,6 +8,8 @@ NB_MODULE(_core, module) {
   using namespace tilecast;
   using namespace nanobind::literals;
   python::bind_errors();
+  python::bind_tensor(module);
+  python::bind_exchange(module);
   python::bind_model(module);
   python::bind_profile(module);
   module.attr("__version__") = version();

@@ -2,9 +2,11 @@
 #include "base/memory.h"
 
 #include <sys/mman.h>
+#include <tilecast/caches.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <atomic>
 #include <cstdlib>
 #include <vector>
 
@@ -87,6 +89,11 @@ class Pool {
     }
   }
 
+  int64_t idle_bytes() const {
+    const auto lock = lock_shared_state();
+    return idle_bytes_;
+  }
+
  private:
   std::vector<Mapping> idle_;  // Oldest first.
   int64_t idle_bytes_ = 0;
@@ -98,32 +105,50 @@ Pool& pool() {
   return *instance;
 }
 
-Block allocate_small(int64_t bytes) {
-  void* data = std::aligned_alloc(kCacheLine, round_up(std::max<int64_t>(bytes, 1), kCacheLine));
-  if (data == nullptr) out_of_memory(bytes);
-  return {static_cast<std::byte*>(data), [](std::byte* block) { std::free(block); }};
+std::atomic<int64_t> allocated_bytes = 0;
+std::atomic<int64_t> peak_bytes = 0;
+
+/// A block that counts as allocated until `release` frees it.
+Block counted(std::byte* data, int64_t bytes, auto release) {
+  const int64_t now = allocated_bytes += bytes;
+  for (int64_t peak = peak_bytes; peak < now && !peak_bytes.compare_exchange_weak(peak, now);) {
+  }
+  return {data, [bytes, release](std::byte* block) {
+            allocated_bytes -= bytes;
+            release(Mapping{block, bytes});
+          }};
 }
 
-Block allocate_pooled(int64_t bytes) {
-  const Mapping block = pool().take(bytes);
-  return {block.data, [block](std::byte*) { pool().give_back(block); }};
+Block allocate_small(int64_t bytes) {
+  // malloc keeps freed blocks at hand for each thread, which aligned_alloc does not use.
+  void* data = std::malloc(bytes + kCacheLine);
+  if (data == nullptr) out_of_memory(bytes);
+  return counted(align_to_cache_line(static_cast<std::byte*>(data)), bytes,
+                 [data](Mapping) { std::free(data); });
 }
 
 }  // namespace
 
+std::byte* align_to_cache_line(std::byte* data) {
+  return data + -reinterpret_cast<std::uintptr_t>(data) % kCacheLine;
+}
+
 Block allocate(int64_t bytes) {
-  Block block = bytes < kLargeBlock ? allocate_small(bytes) : allocate_pooled(bytes);
-  if (tracing()) return trace_allocation(std::move(block), bytes);
-  return block;
+  if (bytes < kLargeBlock) return allocate_small(bytes);
+  const Mapping block = pool().take(bytes);
+  return counted(block.data, block.bytes, [](Mapping freed) { pool().give_back(freed); });
 }
 
 Block allocate_unpooled(int64_t bytes) {
   if (bytes < kLargeBlock) return allocate_small(bytes);
   const Mapping block = map(bytes);
-  return {block.data, [block](std::byte*) { unmap(block); }};
+  return counted(block.data, block.bytes, unmap);
 }
 
+MemoryStats memory_stats() { return {allocated_bytes, peak_bytes, pool().idle_bytes()}; }
+void reset_peak_memory_stats() { peak_bytes = allocated_bytes.load(); }
 void trim_memory_pool() { pool().trim(0); }
+void empty_cache() { trim_memory_pool(); }
 
 Block WeightArena::allocate(int64_t bytes) {
   // Untouched pages cost nothing, so a chunk may be far larger than what it ends up holding.

@@ -1,6 +1,9 @@
 // Blaze: the bounded cache of whatever was prepared for a shape.
 #pragma once
 
+#include <tilecast/caches.h>
+#include <tilecast/tensor.h>
+
 #include <cstdint>
 #include <list>
 #include <memory>
@@ -13,6 +16,11 @@
 #include "base/trace.h"
 
 namespace tilecast {
+
+/// Adds a tensor's shape and strides to a key.
+void append_layout(std::vector<std::int64_t>& key, const Tensor& tensor);
+/// Adds its elements.
+void append_values(std::vector<std::int64_t>& key, const Tensor& tensor);
 
 /// Keeps the entries that were used last. Any thread may call it. A key must hold all that making
 /// the entry read.
@@ -32,11 +40,21 @@ class BlazeCache {
     if (index_.contains(bytes_of(key))) return value;
     entries_.push_front({{key.begin(), key.end()}, value});
     index_[bytes_of(entries_.front().key)] = entries_.begin();
-    if (entries_.size() > capacity_) {
-      index_.erase(bytes_of(entries_.back().key));
-      evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
-    }
+    evict(evicted);
     return value;
+  }
+
+  /// A capacity of 0 keeps nothing.
+  void set_capacity(std::size_t capacity) {
+    std::list<Entry> evicted;
+    const auto lock = lock_shared_state();
+    capacity_ = capacity;
+    evict(evicted);
+  }
+
+  CacheInfo info() const {
+    const auto lock = lock_shared_state();
+    return {hits_, misses_, std::ssize(entries_), static_cast<std::int64_t>(capacity_)};
   }
 
  private:
@@ -49,16 +67,27 @@ class BlazeCache {
     return {reinterpret_cast<const char*>(key.data()), key.size_bytes()};
   }
 
+  /// Moves out what is over the capacity, so that it is destroyed outside the lock.
+  void evict(std::list<Entry>& evicted) {
+    while (entries_.size() > capacity_) {
+      index_.erase(bytes_of(entries_.back().key));
+      evicted.splice(evicted.end(), entries_, std::prev(entries_.end()));
+    }
+  }
+
   std::shared_ptr<const Value> find(Key key) {
     const auto lock = lock_shared_state();
     const auto found = index_.find(bytes_of(key));
     if (tracing()) trace_cache_lookup(found != index_.end());
+    ++(found == index_.end() ? misses_ : hits_);
     if (found == index_.end()) return nullptr;
     entries_.splice(entries_.begin(), entries_, found->second);
     return found->second->value;
   }
 
   std::size_t capacity_;
+  std::int64_t hits_ = 0;
+  std::int64_t misses_ = 0;
   std::list<Entry> entries_;  // The last used first.
   std::unordered_map<std::string_view, typename std::list<Entry>::iterator> index_;
 };

@@ -1,14 +1,249 @@
-// Running one operator at once, on tensors.
+// Running operators on tensors: planned once for each shape, then run at once or on a stream.
 #include "ops/eager.h"
 
 #include <tilecast/threads.h>
 
+#include <bit>
+#include <list>
+
 #include "base/float_mode.h"
+#include "base/long_work.h"
+#include "base/queue.h"
+#include "layout/axes.h"
 #include "ops/assemble.h"
-#include "ops/schedule.h"
+#include "ops/blaze.h"
+#include "ops/eager_plan.h"
+#include "tensor/overlap.h"
+#include "tensor/promotion.h"
 #include "tensor/storage.h"
 
 namespace tilecast {
+namespace {
+
+using Tensors = std::span<const Tensor* const>;
+
+/// Never destroyed, since streams may outlive static destructors.
+BlazeCache<EagerPlan>& plans() {
+  static auto* const cache = new BlazeCache<EagerPlan>(kDefaultCachedPlans);
+  return *cache;
+}
+
+/// Lists an operator's attributes as numbers.
+class KeyWriter final : public Attributes {
+ public:
+  std::vector<int64_t> key;
+
+ private:
+  void visit(std::string_view /*name*/, Reference value) override {
+    std::visit([&](const auto* held) { append(*held); }, value);
+  }
+  void append(int64_t number) { key.push_back(number); }
+  void append(double number) { key.push_back(std::bit_cast<int64_t>(number)); }
+  void append(const Dims& dims) {
+    key.push_back(dims.size());
+    key.insert(key.end(), dims.begin(), dims.end());
+  }
+  void append(const Expr& expr) {
+    key.push_back(count(expr.code()));
+    for (const auto& [fn, dtype, args, payload] : expr.code()) {
+      key.insert(key.end(), {static_cast<int64_t>(fn), static_cast<int64_t>(dtype), args[0],
+                             args[1], args[2], payload});
+    }
+  }
+};
+
+bool is_fixed(const EagerCall& call, int input) {
+  return input < 32 && (call.fixed >> input & 1) != 0;
+}
+
+/// Makes a recipe's result the caller's own: in new memory, or in `out`.
+Operand deliver(Schedule& schedule, const Operand& result, const Operand* out) {
+  const Buffer& buffer = schedule.buffers()[result.buffer];
+  const bool is_new = buffer.kind == Buffer::Kind::temporary;
+  if (out == nullptr) return is_new ? result : schedule.call(Copy{}, {result});
+  if (result.buffer == out->buffer) return result;
+  check(result.shape() == out->shape(), "the result has shape {}, but must go into shape {}",
+        result.shape(), out->shape());
+  check_storable(result.dtype, out->dtype);
+  const Operand stored = schedule.cast(result, out->dtype);
+  const Dims order = out->layout.axis_order();
+  const Buffer& last = schedule.buffers()[stored.buffer];
+  // A temporary that lies exactly as `out` does is placed there.
+  if (last.kind == Buffer::Kind::temporary &&
+      last.bytes == stored.layout.numel() * size_of(stored.dtype) &&
+      stored.layout.permuted(order).is_contiguous() &&
+      out->layout.permuted(order).is_contiguous()) {
+    return stored;
+  }
+  schedule.copy(*out, stored);
+  return *out;
+}
+
+std::shared_ptr<const EagerPlan> find_plan(const EagerCall& call, Tensors tensors, Recipe recipe) {
+  constexpr std::size_t kUsualKey = 64;
+  const int threads = get_num_threads();
+  const bool has_out = tensors.size() > call.inputs.size();
+  std::vector<int64_t> key;
+  key.reserve(kUsualKey);
+  key.push_back(reinterpret_cast<std::intptr_t>(call.name.data()));
+  key.push_back((std::ssize(call.key) * 2 + (has_out ? 1 : 0)) << 32 | threads);
+  for (const int64_t number : call.key) key.push_back(number);
+  for (int i = 0; i < count(tensors); ++i) {
+    key.push_back(static_cast<int64_t>(tensors[i]->dtype()));
+    append_layout(key, *tensors[i]);
+    if (is_fixed(call, i)) append_values(key, *tensors[i]);
+  }
+  return plans().get(key, [&] {
+    const FloatMode mode(Denormals::keep);
+    Schedule schedule(threads);
+    std::vector<Operand> operands;
+    operands.reserve(tensors.size());
+    for (const Tensor* tensor : tensors) {
+      operands.push_back(schedule.input(*tensor, is_fixed(call, count(operands))));
+    }
+    const Operand result =
+        deliver(schedule, recipe(schedule, operands), has_out ? &operands.back() : nullptr);
+    return EagerPlan(std::move(schedule), result);
+  });
+}
+
+bool same_elements(const Tensor& a, const Tensor& b) {
+  if (address_in_storage(a) != address_in_storage(b) || a.shape() != b.shape()) return false;
+  for (int axis = 0; axis < a.dim(); ++axis) {
+    if (a.shape()[axis] > 1 && a.strides()[axis] != b.strides()[axis]) return false;
+  }
+  return size_of(a.dtype()) == size_of(b.dtype());
+}
+
+/// A copy of `x` that keeps its order in memory, and its broadcast axes broadcast.
+Tensor snapshot(const Tensor& x) {
+  Layout distinct = x.layout();
+  for (int axis = 0; axis < x.dim(); ++axis) {
+    if (x.strides()[axis] == 0 && x.shape()[axis] > 1) distinct.shape[axis] = 1;
+  }
+  const Dims order = distinct.axis_order();
+  return copy_of(x.with_layout(distinct.permuted(order))).permute(inverse(order)).expand(x.shape());
+}
+
+/// Suspends the current stream for a scope.
+struct AtOnce {
+  std::optional<Stream> stream = exchange_stream(std::nullopt);
+  ~AtOnce() { exchange_stream(std::move(stream)); }
+};
+
+std::vector<Tensor> hold(Tensors tensors) {
+  std::vector<Tensor> held;
+  held.reserve(tensors.size());
+  for (const Tensor* tensor : tensors) held.push_back(*tensor);
+  return held;
+}
+
+std::vector<const Tensor*> pointers_to(std::span<const Tensor> tensors) {
+  std::vector<const Tensor*> pointers;
+  pointers.reserve(tensors.size());
+  for (const Tensor& tensor : tensors) pointers.push_back(&tensor);
+  return pointers;
+}
+
+void run_now(const EagerPlan& plan, Tensors tensors, const Tensor& result) {
+  for (const Tensor* tensor : tensors) tensor->storage()->await(false);
+  result.storage()->await(true);
+  if (plan.is_brief()) return plan.run(tensors, result);
+  // Other threads run meanwhile, and may drop their references.
+  const std::vector<Tensor> held = hold(tensors);
+  const LongWork computing;
+  plan.run(pointers_to(held), result);
+}
+
+void run_on(const Stream& stream, std::string_view name, std::shared_ptr<const EagerPlan> plan,
+            Tensors tensors, const Tensor& result, Storage::Use use) {
+  Job job{[name, plan = std::move(plan), held = hold(tensors), result] {
+    try {
+      plan->run(pointers_to(held), result);
+    } catch (const Error& error) {
+      throw error.within(std::string(name));
+    }
+  }};
+  const auto lock = lock_shared_state();
+  for (const Tensor* tensor : tensors) tensor->storage()->order(job, Storage::Use::read);
+  result.storage()->order(job, use);
+  const Ticket work = enqueue(stream, std::move(job));
+  for (const Tensor* tensor : tensors) tensor->storage()->record(work, Storage::Use::read);
+  result.storage()->record(work, use);
+}
+
+Tensor run_call(const EagerCall& call, Recipe recipe) {
+  const Tensor* out = call.out != nullptr && call.out->defined() ? call.out : nullptr;
+  if (out != nullptr) prepare_for_write(*out);
+  // Others may look at exposed memory as soon as the call returns.
+  const std::optional<Stream>& stream = current_stream();
+  const bool queued = stream && (out == nullptr || !out->storage()->exposed());
+
+  std::list<Tensor> snapshots;
+  std::vector<const Tensor*> tensors;
+  tensors.reserve(call.inputs.size() + 1);
+  for (const Tensor* input : call.inputs) {
+    storage_of(*input).realize();
+    if (queued && input->storage()->exposed()) {
+      const AtOnce at_once;
+      input = &snapshots.emplace_back(snapshot(*input));
+    } else if (out != nullptr && spans_intersect(*input, *out) &&
+               !(call.in_place && same_elements(*input, *out))) {
+      input = &snapshots.emplace_back(snapshot(*input));
+    }
+    tensors.push_back(input);
+  }
+  if (out != nullptr) tensors.push_back(out);
+
+  std::shared_ptr<const EagerPlan> plan = find_plan(call, tensors, recipe);
+  Tensor result = out != nullptr ? *out : plan->new_result();
+  if (queued) {
+    run_on(*stream, call.name, std::move(plan), tensors, result,
+           out != nullptr ? Storage::Use::write : Storage::Use::create);
+  } else {
+    run_now(*plan, tensors, result);
+  }
+  return result;
+}
+
+}  // namespace
+
+void prepare_for_write(const Tensor& out) {
+  check(storage_of(out).writable(), "the tensor is read-only");
+  check(!overlaps_itself(out.layout()),
+        "cannot write to shape {} with strides {}, as some of its elements share one place (a "
+        "broadcast or overlapping view); clone it first",
+        out.shape(), out.strides());
+  out.storage()->realize_for_write();
+}
+
+Tensor EagerCall::run(Recipe recipe) const {
+  try {
+    return run_call(*this, recipe);
+  } catch (const Error& error) {
+    throw error.within(std::string(name));
+  }
+}
+
+Tensor evaluate(const Op& op, std::span<const Tensor> inputs, const Tensor& out) {
+  KeyWriter writer;
+  op.visited(writer);
+  const std::vector<const Tensor*> pointers = pointers_to(inputs);
+  EagerCall call{op.name(), writer.key, pointers, &out};
+  for (int i = 0; i < std::min(count(inputs), 32); ++i) {
+    if (op.reads_value(i)) call.fixed |= 1U << i;
+  }
+  return call.run([&](Schedule& schedule, std::span<const Operand> operands) {
+    return schedule.call(op, operands.first(inputs.size()),
+                         out.defined() ? out.layout().axis_order() : Dims{});
+  });
+}
+
+Tensor copy_of(const Tensor& tensor) {
+  const std::array inputs{&tensor};
+  return EagerCall{.name = "copy", .inputs = inputs}.run(
+      [](Schedule& schedule, std::span<const Operand> x) { return schedule.call(Copy{}, x); });
+}
 
 Tensor evaluate(const Op& op, std::span<const Tensor> inputs, int threads,
                 Allocator allocate_result) {
@@ -18,26 +253,19 @@ Tensor evaluate(const Op& op, std::span<const Tensor> inputs, int threads,
   operands.reserve(inputs.size());
   for (const Tensor& input : inputs) operands.push_back(schedule.constant(input));
   const Operand result = schedule.call(op, operands);
-
-  std::vector<std::byte*> addresses;
-  for (Buffer& buffer : schedule.buffers()) {
-    if (buffer.kind == Buffer::Kind::temporary) {
-      const bool is_result = count(addresses) == result.buffer;
-      Block block = is_result ? allocate_result(buffer.bytes) : allocate(buffer.bytes);
-      buffer.value = {std::make_shared<Storage>(std::move(block), buffer.bytes), DType::uint8, {}};
-    }
-    addresses.push_back(static_cast<std::byte*>(const_cast<void*>(buffer.value.data_ptr())));
-  }
-  for (const Step& step : schedule.steps()) {
-    step.run(addresses, allocate(step.scratch_bytes(threads)).get(), threads);
-  }
-  return schedule.value(result);
+  if (Tensor view = schedule.value(result); view.defined()) return view;
+  const int64_t bytes = schedule.buffers()[result.buffer].bytes;
+  Tensor tensor(std::make_shared<Storage>(allocate_result(bytes), bytes), result.dtype,
+                result.layout);
+  EagerPlan(std::move(schedule), result).run({}, tensor);
+  return tensor;
 }
 
-Tensor evaluate(const Op& op, std::span<const Tensor> inputs) {
-  return evaluate(op, inputs, get_num_threads(), [](int64_t bytes) { return allocate(bytes); });
+void set_reshape_cache(bool enabled, int64_t max_size) {
+  check(max_size >= 0, "max_size is {}, but may not be negative", max_size);
+  plans().set_capacity(enabled ? max_size : 0);
 }
 
-Tensor copy_of(const Tensor& tensor) { return evaluate(Copy{}, {tensor}); }
+CacheInfo cache_info() { return plans().info(); }
 
 }  // namespace tilecast

@@ -137,20 +137,24 @@ void Elementwise::infer(Inference& in) const {
 
 Operand Elementwise::prepare(Call& call) const {
   const Dims shape = call.result_shape();
-  std::vector<Operand> operands(1);
-  std::vector<Layout> layouts(1);
-  std::vector<DType> dtypes{expr.dtype()};
-  for (const Operand& input : call.operands) {
+  const Operand& largest = *std::ranges::max_element(
+      call.operands, {}, [](const Operand& input) { return distinct_elements(input.layout); });
+  const Operand out = call.allocate(call.wish_or(largest.layout.broadcast_to(shape).axis_order()));
+  launch(call.schedule, out, call.operands);
+  return out;
+}
+
+void Elementwise::launch(Schedule& schedule, const Operand& out,
+                         std::span<const Operand> inputs) const {
+  std::vector<Operand> operands{out};
+  std::vector<Layout> layouts{out.layout};
+  std::vector<DType> dtypes{out.dtype};
+  for (const Operand& input : inputs) {
     operands.push_back(input);
-    layouts.push_back(input.layout.broadcast_to(shape));
+    layouts.push_back(input.layout.broadcast_to(out.shape()));
     dtypes.push_back(input.dtype);
   }
-  const auto largest =
-      std::ranges::max_element(layouts.begin() + 1, layouts.end(), {}, distinct_elements);
-  operands[0] = call.allocate_strided(call.wish_or(largest->axis_order()));
-  layouts[0] = operands[0].layout;
-  call.schedule.launch(elementwise_kernel(expr, layouts, dtypes), operands, InPlace{0});
-  return operands[0];
+  schedule.launch(elementwise_kernel(expr, layouts, dtypes), operands, InPlace{0});
 }
 
 Operand prepare_unfused(const Op& op, Call& call) {

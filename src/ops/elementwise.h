@@ -5,6 +5,8 @@
 
 namespace tilecast {
 
+class Schedule;
+
 /// The inputs broadcast against each other.
 struct Elementwise {
   static constexpr std::string_view kName = "Elementwise";
@@ -17,6 +19,8 @@ struct Elementwise {
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
   static int whole_axes(const Inference& /*in*/, int /*input*/) { return 0; }
+  /// Computes into `out`, which has the result's dtype and shape, and any strides.
+  void launch(Schedule& schedule, const Operand& out, std::span<const Operand> inputs) const;
   static Dims wish(int /*input*/, int rank, const Dims& order) {
     return order.size() == rank ? order : Dims{};
   }

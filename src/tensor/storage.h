@@ -1,28 +1,113 @@
-// The memory that tensors share.
+// The memory that tensors share, with the deferred copies and the queued work that involve it.
 #pragma once
 
 #include <tilecast/tensor.h>
 
+#include <atomic>
+#include <mutex>
 #include <utility>
 
 #include "base/memory.h"
 
 namespace tilecast {
 
+struct Job;
+class Work;
+
+/// A copy that is yet to be made. A write to the source waits until nobody holds this.
+struct Deferral {
+  Tensor source;                         ///< Its elements in row-major order are the copy's.
+  Tensor (*copy)(const Tensor& source);  ///< Gives them in new, contiguous memory.
+  std::weak_ptr<Storage> target;
+  std::mutex making;
+};
+
+/// Any thread may call it.
 class Storage {
  public:
-  Storage(Block block, std::int64_t bytes, bool writable = true)
-      : block_(std::move(block)), bytes_(bytes), writable_(writable) {}
+  Storage(Block block, std::int64_t bytes, bool writable = true);
+  ~Storage();
 
-  std::byte* data() const { return block_.get(); }
+  /// Uninitialised bytes that start on a cache line.
+  static std::shared_ptr<Storage> fresh(std::int64_t bytes);
+  /// Stands for `copy(source)` until its memory is needed. `source` is itself not deferred.
+  static std::shared_ptr<Storage> deferred(const Tensor& source, Tensor (*copy)(const Tensor&));
+
   std::int64_t bytes() const { return bytes_; }
   bool writable() const { return writable_; }
+  /// Whether others may write to it behind the library's back.
+  bool exposed() const { return exposures_ > 0; }
+  /// Whether the memory belongs to someone else.
+  bool borrowed() const { return borrowed_; }
+  /// Null unless it is deferred.
+  std::shared_ptr<const Deferral> deferral() const { return involved_ ? find_deferral() : nullptr; }
+
+  /// The bytes, ready to be read.
+  std::byte* data() {
+    realize();
+    await(false);
+    return address();
+  }
+  /// Their address, whether or not they are ready. Null while it is deferred.
+  std::byte* address() const { return block_.get(); }
+
+  /// Makes the deferred copy, or queues it if a stream is current.
+  void realize() {
+    if (involved_) make_copy();
+  }
+  /// The same, and for every deferred copy of this storage too, as a write requires.
+  void realize_for_write() {
+    if (involved_) make_all_copies();
+  }
+  /// Waits for the queued writes, and with `writes` for the reads too. Throws their errors.
+  void await(bool writes) {
+    if (involved_) await_work(writes);
+  }
+
+  /// Readies it for reads and writes by others, until `conceal` is called as often.
+  void expose();
+  void conceal() { --exposures_; }
+  void set_borrowed() { borrowed_ = true; }
+
+  enum class Use : std::uint8_t { read, write, create };
+  // The caller holds the shared lock from the first of these two, over queueing, to the second.
+  /// Makes `job` wait for the work that it conflicts with.
+  void order(Job& job, Use use);
+  void record(const std::shared_ptr<Work>& work, Use use);
+
+ protected:
+  Block block_;
 
  private:
-  Block block_;
+  struct Relations;
+
+  Relations& relations();
+  void tidy();
+  std::shared_ptr<Deferral> find_deferral() const;
+  void make_copy();
+  void make_all_copies();
+  void await_work(bool writes);
+
   std::int64_t bytes_;
+  std::unique_ptr<Relations> relations_;  // Guarded by the shared lock.
+  std::atomic<int> exposures_ = 0;
+  std::atomic<bool> involved_ = false;  // Whether there are relations.
   bool writable_;
+  bool borrowed_ = false;
 };
+
+[[noreturn]] void throw_undefined_tensor();
+
+/// Throws for an undefined tensor.
+inline Storage& storage_of(const Tensor& tensor) {
+  if (!tensor.defined()) throw_undefined_tensor();
+  return *tensor.storage();
+}
+
+/// Where the first element lies, whether or not it is ready.
+inline std::byte* address_in_storage(const Tensor& tensor) {
+  return tensor.storage()->address() + tensor.layout().offset * size_of(tensor.dtype());
+}
 
 /// A contiguous tensor in the block that `allocate(bytes)` gives.
 Tensor empty_in(const Dims& shape, DType dtype, const auto& allocate) {

@@ -3,25 +3,38 @@
 
 #include "base/check.h"
 #include "tensor/storage.h"
+#include "tensor/values.h"
 
 namespace tilecast {
 
 const void* Tensor::data_ptr() const {
-  check(defined(), "the tensor is undefined");
-  return storage_->data() + layout_.offset * size_of(dtype_);
+  return storage_of(*this).data() + layout_.offset * size_of(dtype_);
 }
 
 void* Tensor::mutable_data_ptr() const {
-  const void* data = data_ptr();
-  check(storage_->writable(), "the tensor is read-only");
-  return const_cast<void*>(data);
+  check(storage_of(*this).writable(), "the tensor is read-only");
+  storage_->expose();
+  return address_in_storage(*this);
+}
+
+bool Tensor::is_deferred() const { return storage_of(*this).deferral() != nullptr; }
+
+Scalar Tensor::item() const {
+  check(numel() == 1, "a tensor of shape {} is not one number", shape());
+  if (is_floating(dtype_)) return to_doubles(*this)[0];
+  const int64_t value = to_integers(*this)[0];
+  if (dtype_ == DType::boolean) return value != 0;
+  return dtype_ == DType::uint64 ? Scalar(static_cast<std::uint64_t>(value)) : Scalar(value);
 }
 
 void Tensor::check_dtype(DType wanted) const {
   check(wanted == dtype_, "the tensor holds {}, but {} was asked for", dtype_, wanted);
 }
 
-Tensor empty(const Dims& shape, DType dtype) { return empty_in(shape, dtype, allocate); }
+Tensor empty(const Dims& shape, DType dtype) {
+  const Layout layout = Layout::dense(shape);
+  return {Storage::fresh(layout.numel() * size_of(dtype)), dtype, layout};
+}
 
 Layout dense_layout_of(std::size_t size, const Dims& shape) {
   const Layout layout = Layout::dense(shape);
@@ -41,8 +54,11 @@ Tensor from_blob(const Blob& blob) {
   const auto [low, high] = layout.extent();
   layout.offset = -low;
   auto* start = static_cast<std::byte*>(const_cast<void*>(blob.data)) + low * size;
-  return {std::make_shared<Storage>(Block(blob.owner, start), (high - low) * size, blob.writable),
-          blob.dtype, layout};
+  auto storage =
+      std::make_shared<Storage>(Block(blob.owner, start), (high - low) * size, blob.writable);
+  storage->set_borrowed();
+  if (!blob.frozen) storage->expose();
+  return {std::move(storage), blob.dtype, layout};
 }
 
 }  // namespace tilecast

@@ -4,6 +4,7 @@
 #include "base/visit_dtype.h"
 #include "kernels/scalar_functions.h"
 #include "layout/axes.h"
+#include "tensor/storage.h"
 
 namespace tilecast {
 namespace {
@@ -27,7 +28,7 @@ template <class Number>
 Tensor write(std::span<const Number> values, const Dims& shape, DType dtype) {
   Tensor tensor = empty(dense_layout_of(values.size(), shape).shape, dtype);
   visit_dtype(dtype, [&]<class T>() {
-    auto* data = static_cast<T*>(tensor.mutable_data_ptr());
+    auto* data = reinterpret_cast<T*>(address_in_storage(tensor));
     for (const Number value : values) *data++ = static_cast<T>(scalar::convert<Compute<T>>(value));
   });
   return tensor;
@@ -40,6 +41,35 @@ std::vector<double> to_doubles(const Tensor& tensor) { return read<double>(tenso
 
 Tensor from_integers(std::span<const int64_t> values, const Dims& shape, DType dtype) {
   return write(values, shape, dtype);
+}
+
+bool fits(Scalar value, DType dtype) {
+  if (!is_integer(dtype)) return true;
+  const bool is_signed = info(dtype).kind == 'i';
+  const int bits = 8 * info(dtype).size - (is_signed ? 1 : 0);
+  if (value.dtype() == DType::float64) {
+    const double whole = std::trunc(value.as<double>());
+    return whole < std::ldexp(1.0, bits) && whole >= (is_signed ? -std::ldexp(1.0, bits) : 0);
+  }
+  if (value.dtype() == DType::uint64 || bits == 64) return bits == 64 && value.as<double>() >= 0;
+  const int64_t excess = value.as<int64_t>() >> bits;
+  return excess == 0 || (is_signed && excess == -1);
+}
+
+Tensor from_scalar(Scalar value, DType dtype) {
+  if (!fits(value, dtype)) fail(ErrorKind::value, "{} does not fit in {}", to_string(value), dtype);
+  Tensor tensor(Storage::fresh(size_of(dtype)), dtype, {});
+  visit_dtype(dtype, [&]<class T>() {
+    *reinterpret_cast<T*>(tensor.storage()->address()) =
+        static_cast<T>(dtype == DType::boolean ? value.as<bool>() : value.as<Compute<T>>());
+  });
+  return tensor;
+}
+
+std::string to_string(Scalar value) {
+  if (value.dtype() == DType::float64) return fmt::format("{}", value.as<double>());
+  if (value.dtype() == DType::uint64) return std::to_string(value.as<std::uint64_t>());
+  return std::to_string(value.as<int64_t>());
 }
 
 Tensor from_doubles(std::span<const double> values, const Dims& shape, DType dtype) {

@@ -17,6 +17,11 @@ Tensor from_integers(std::span<const std::int64_t> values, const Dims& shape,
                      DType dtype = DType::int64);
 Tensor from_doubles(std::span<const double> values, const Dims& shape, DType dtype);
 
+/// Whether `value`, without its fraction, is in the range of an integer dtype. Others take any.
+bool fits(Scalar value, DType dtype);
+/// A tensor of no axes. Throws unless the value fits.
+Tensor from_scalar(Scalar value, DType dtype);
+
 /// A tensor of one axis.
 inline Tensor integer_list(std::span<const std::int64_t> values) {
   return from_integers(values, {static_cast<std::int64_t>(values.size())});

@@ -1,0 +1,70 @@
+// Streams and events: eager calls that run in the background.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <utility>
+
+namespace tilecast {
+
+class Event;
+class Queue;
+class Work;
+
+/// A queue of eager calls that run in order. Copies share it. Calls on different streams wait for
+/// each other where they touch the same storage, and reading a result waits for it.
+class Stream {
+ public:
+  Stream();
+
+  /// Waits for what was queued so far, and throws its first error that nothing has thrown yet.
+  void synchronize() const;
+  /// Whether all that was queued has run.
+  bool query() const;
+  /// Holds back what is queued from now on until `event` has happened.
+  void wait_event(const Event& event) const;
+
+  const std::shared_ptr<Queue>& queue() const { return queue_; }
+
+ private:
+  std::shared_ptr<Queue> queue_;
+};
+
+/// The stream that takes this thread's eager calls. Without one they run at once.
+const std::optional<Stream>& current_stream();
+/// Returns the one before.
+std::optional<Stream> exchange_stream(std::optional<Stream> stream);
+
+/// Makes a stream current for a scope.
+class StreamGuard {
+ public:
+  explicit StreamGuard(Stream stream) : before_(exchange_stream(std::move(stream))) {}
+  StreamGuard(const StreamGuard&) = delete;
+  StreamGuard& operator=(const StreamGuard&) = delete;
+  ~StreamGuard() { exchange_stream(std::move(before_)); }
+
+ private:
+  std::optional<Stream> before_;
+};
+
+/// The moment at which a stream reaches a place in its queue.
+class Event {
+ public:
+  /// Marks the end of the queue; or the present, if there is no stream.
+  void record(const std::optional<Stream>& stream = current_stream());
+  /// Whether it has happened. One that was never recorded has.
+  bool query() const;
+  /// Waits for it, and throws an error from before it as Stream::synchronize does.
+  void synchronize() const;
+  /// Milliseconds from this event to `end`. Waits for both.
+  double elapsed_time(const Event& end) const;
+
+ private:
+  friend class Stream;
+  std::shared_ptr<Work> work_;
+};
+
+/// Stream::synchronize for every stream.
+void synchronize();
+
+}  // namespace tilecast

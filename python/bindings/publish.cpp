@@ -1,0 +1,130 @@
+// The callable that makes one binding both a function and a method, with NumPy's keywords.
+#include <Python.h>
+#include <structmember.h>
+
+#include <array>
+#include <vector>
+
+#include "bindings.h"
+
+namespace tilecast::python {
+namespace {
+
+struct Published {
+  PyObject base;
+  vectorcallfunc call;
+  PyObject* function;
+  Shortcut shortcut;
+};
+
+constexpr std::array<std::array<const char*, 2>, 5> kAliases{{{"axis", "dim"},
+                                                              {"axes", "dims"},
+                                                              {"keepdims", "keepdim"},
+                                                              {"axis1", "dim1"},
+                                                              {"axis2", "dim2"}}};
+
+// Why an argument of the running call could not be converted. The interpreter lock guards it.
+PyObject* conversion_error = nullptr;
+
+nb::object call_function(const Published& self, PyObject* const* args, std::size_t given,
+                         PyObject* keywords) {
+  Py_CLEAR(conversion_error);
+  PyObject* result = PyObject_Vectorcall(self.function, args, given, keywords);
+  if (result != nullptr) return nb::steal(result);
+  if (conversion_error != nullptr && PyErr_ExceptionMatches(PyExc_TypeError) != 0) {
+    PyErr_SetObject(PyExceptionInstance_Class(conversion_error), conversion_error);
+    Py_CLEAR(conversion_error);
+  }
+  throw nb::python_error();
+}
+
+nb::object call_with_keywords(const Published& self, PyObject* const* args, std::size_t given,
+                              nb::handle keywords) {
+  nb::list names;
+  nb::handle out;
+  for (nb::handle name : keywords) {
+    const auto is = [&](const char* text) {
+      return PyUnicode_CompareWithASCIIString(name.ptr(), text) == 0;
+    };
+    if (is("out")) out = args[given + names.size()];
+    const auto* alias =
+        std::ranges::find_if(kAliases, [&](const auto& pair) { return is(pair[0]); });
+    names.append(alias != kAliases.end() ? nb::steal(PyUnicode_InternFromString((*alias)[1]))
+                                         : nb::borrow(name));
+  }
+  std::vector<PyObject*> all(args, args + given + names.size());
+  nb::object gathered;
+  if (self.shortcut != nullptr && given > 2) {
+    gathered = to_tuple(to_dims({args + 1, given - 1}));
+    all.erase(all.begin() + 2, all.begin() + static_cast<std::ptrdiff_t>(given));
+    all[1] = gathered.ptr();
+    given = 2;
+  }
+  const bool has_out = out && !out.is_none();
+  if (has_out && !is_tensor(out) && !nb::hasattr(out, "__dlpack__") && !PyTuple_Check(out.ptr())) {
+    throw_python_error(PyExc_TypeError, "out must be a tensor or an array");
+  }
+  const nb::object result = call_function(self, all.data(), given, nb::tuple(names).ptr());
+  return has_out ? nb::borrow(out) : result;
+}
+
+PyObject* call(PyObject* callable, PyObject* const* args, std::size_t flags, PyObject* keywords) {
+  const auto& self = *reinterpret_cast<Published*>(callable);
+  const std::size_t given = PyVectorcall_NARGS(flags);
+  return guarded([&] {
+    if (keywords != nullptr) return call_with_keywords(self, args, given, keywords);
+    if (self.shortcut == nullptr || given < 2) return call_function(self, args, given, nullptr);
+    const std::span rest(args + 1, given - 1);
+    return wrap(is_tensor(args[0]) ? self.shortcut(held_tensor(args[0]), rest)
+                                   : self.shortcut(to_tensor(args[0]), rest));
+  });
+}
+
+PyObject* bind_to(PyObject* self, PyObject* instance, PyObject* /*type*/) {
+  return instance != nullptr ? PyMethod_New(self, instance) : Py_NewRef(self);
+}
+
+PyObject* forward(PyObject* self, void* name) {
+  return PyObject_GetAttrString(reinterpret_cast<Published*>(self)->function,
+                                static_cast<const char*>(name));
+}
+
+PyTypeObject* make_type() {
+  const auto forwarded = [](const char* name) {
+    return PyGetSetDef{name, forward, nullptr, nullptr, const_cast<char*>(name)};
+  };
+  static std::array<PyGetSetDef, 3> properties{forwarded("__doc__"), forwarded("__name__")};
+  static std::array<PyMemberDef, 2> members{
+      {{"__vectorcalloffset__", T_PYSSIZET, offsetof(Published, call), READONLY}}};
+  std::array<PyType_Slot, 5> slots{{{Py_tp_call, reinterpret_cast<void*>(PyVectorcall_Call)},
+                                    {Py_tp_descr_get, reinterpret_cast<void*>(bind_to)},
+                                    {Py_tp_getset, properties.data()},
+                                    {Py_tp_members, members.data()}}};
+  PyType_Spec spec{"tilecast.function", sizeof(Published), 0,
+                   Py_TPFLAGS_HAVE_VECTORCALL | Py_TPFLAGS_METHOD_DESCRIPTOR |
+                       Py_TPFLAGS_IMMUTABLETYPE | Py_TPFLAGS_DISALLOW_INSTANTIATION,
+                   slots.data()};
+  return reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
+}
+
+}  // namespace
+
+void keep_conversion_error() noexcept {
+  restore_current_exception();
+  const nb::python_error error;
+  Py_XSETREF(conversion_error, Py_NewRef(error.value().ptr()));
+}
+
+void publish(nb::handle module, const char* name, As as, nb::handle function, Shortcut shortcut) {
+  static PyTypeObject* const type = make_type();
+  // It lives as long as the process, as the type Tensor does.
+  Published* published = PyObject_New(Published, type);
+  if (published == nullptr) throw nb::python_error();
+  published->call = call;
+  published->function = function.inc_ref().ptr();
+  published->shortcut = shortcut;
+  if (as != As::method) nb::setattr(module, name, &published->base);
+  if (as != As::function) nb::setattr(nb::handle(tensor_type), name, &published->base);
+}
+
+}  // namespace tilecast::python

@@ -1,0 +1,193 @@
+// Streams: each is a queue with a thread of its own, which feeds the shared pool.
+#include "base/queue.h"
+
+#include <pthread.h>
+
+#include <condition_variable>
+#include <deque>
+#include <thread>
+
+#include "base/check.h"
+#include "base/long_work.h"
+#include "base/shared_lock.h"
+
+namespace tilecast {
+namespace {
+
+// An idle queue keeps its thread this long, so that a burst of calls starts only one.
+constexpr auto kLinger = std::chrono::milliseconds(200);
+
+// Counts forks. A child has none of the threads that served its parent's queues.
+int generation = 0;
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+
+thread_local std::optional<Stream> current;
+
+/// The queues that have a thread or an unreported failure. Never destroyed, as threads may outlive
+/// static destructors.
+std::vector<std::shared_ptr<Queue>>& active_queues() {
+  static auto* const queues = new std::vector<std::shared_ptr<Queue>>;
+  return *queues;
+}
+
+}  // namespace
+
+/// All of it is guarded by the shared lock.
+class Queue : public std::enable_shared_from_this<Queue> {
+ public:
+  Ticket push(Job job) {
+    const auto lock = lock_shared_state();
+    if (!served()) start();
+    last_ = std::make_shared<Work>();
+    jobs_.emplace_back(std::move(job), last_);
+    wake_->notify_one();
+    return last_;
+  }
+
+  bool idle() const {
+    const auto lock = lock_shared_state();
+    return !served() || last_->done();
+  }
+
+  /// Waits for what was queued so far. Gives its first unreported failure, if any.
+  std::shared_ptr<Failure> drain() {
+    auto lock = lock_shared_state();
+    if (const Ticket last = served() ? last_ : nullptr) {
+      lock.unlock();
+      last->wait();
+      lock.lock();
+    }
+    return news();
+  }
+
+ private:
+  bool served() const { return served_in_ == generation; }
+  std::shared_ptr<Failure> news() const {
+    return failure_ && !failure_->reported ? failure_ : nullptr;
+  }
+
+  void start() {
+    // After a fork these belong to a thread that is gone, and destroying them could block.
+    if (served_in_ >= 0) {
+      std::construct_at(&jobs_);
+      std::construct_at(&wake_);
+    }
+    wake_ = std::make_unique<std::condition_variable_any>();
+    std::thread([self = shared_from_this()] { self->serve(); }).detach();
+    served_in_ = generation;
+    std::erase_if(active_queues(), [&](const std::shared_ptr<Queue>& queue) {
+      return queue.get() == this || (queue->served_in_ < 0 && !queue->news());
+    });
+    active_queues().push_back(shared_from_this());
+  }
+
+  void serve() {
+    pthread_setname_np(pthread_self(), "tilecast-stream");
+    auto lock = lock_shared_state();
+    while (wake_->wait_for(lock, kLinger, [&] { return !jobs_.empty(); })) {
+      auto [job, work] = std::move(jobs_.front());
+      jobs_.pop_front();
+      lock.unlock();
+      const bool is_mark = !job.run;
+      // The job lets go of its tensors first, so that whoever waited finds them free.
+      std::shared_ptr<Failure> failure = perform(std::move(job));
+      lock.lock();
+      if (!news()) failure_ = failure;
+      work->finish(is_mark ? news() : std::move(failure));
+    }
+    served_in_ = -1;
+  }
+
+  static std::shared_ptr<Failure> perform(Job&& given) {
+    const Job job = std::move(given);
+    try {
+      for (const Ticket& earlier : job.after) earlier->wait();
+      for (const Ticket& needed : job.needs) needed->wait();
+      for (const Ticket& needed : job.needs) {
+        if (needed->failure_) return needed->failure_;
+      }
+      if (job.run) job.run();
+      return nullptr;
+    } catch (...) {
+      return std::make_shared<Failure>(std::current_exception());
+    }
+  }
+
+  std::deque<std::pair<Job, Ticket>> jobs_;
+  std::unique_ptr<std::condition_variable_any> wake_;
+  Ticket last_;
+  std::shared_ptr<Failure> failure_;
+  int served_in_ = -1;  // The generation in which its thread runs.
+};
+
+Work::Work() : generation_(generation) {}
+
+void Work::wait() const {
+  if (done_) return;
+  check(generation_ == generation,
+        "the work was queued before a fork, and runs only in the parent");
+  const LongWork waiting;
+  done_.wait(false);
+}
+
+void Work::finish(std::shared_ptr<Failure> failure) {
+  failure_ = std::move(failure);
+  end_ = std::chrono::steady_clock::now();
+  done_ = true;
+  done_.notify_all();
+}
+
+Ticket enqueue(const Stream& stream, Job job) { return stream.queue()->push(std::move(job)); }
+
+Stream::Stream() : queue_(std::make_shared<Queue>()) {}
+
+void Stream::synchronize() const {
+  if (const std::shared_ptr<Failure> failure = queue_->drain()) failure->report();
+}
+
+bool Stream::query() const { return queue_->idle(); }
+
+void Stream::wait_event(const Event& event) const {
+  if (event.work_) queue_->push({.after = {event.work_}});
+}
+
+const std::optional<Stream>& current_stream() { return current; }
+
+std::optional<Stream> exchange_stream(std::optional<Stream> stream) {
+  return std::exchange(current, std::move(stream));
+}
+
+void Event::record(const std::optional<Stream>& stream) {
+  work_ = stream ? enqueue(*stream, {}) : std::make_shared<Work>();
+  if (!stream) work_->finish(nullptr);
+}
+
+bool Event::query() const { return !work_ || work_->done(); }
+
+void Event::synchronize() const {
+  const Ticket work = work_;
+  if (!work) return;
+  work->wait();
+  if (work->has_news()) work->failure()->report();
+}
+
+double Event::elapsed_time(const Event& end) const {
+  check(work_ && end.work_, "both events must be recorded before the time between them is known");
+  synchronize();
+  end.synchronize();
+  return std::chrono::duration<double, std::milli>(end.work_->end() - work_->end()).count();
+}
+
+void synchronize() {
+  auto lock = lock_shared_state();
+  const std::vector<std::shared_ptr<Queue>> queues = active_queues();
+  lock.unlock();
+  std::shared_ptr<Failure> first;
+  for (const std::shared_ptr<Queue>& queue : queues) {
+    const std::shared_ptr<Failure> failure = queue->drain();
+    if (!first) first = failure;
+  }
+  if (first) first->report();
+}
+
+}  // namespace tilecast

@@ -1,0 +1,32 @@
+// The prepared kernels of one eager call.
+#pragma once
+
+#include "ops/schedule.h"
+
+namespace tilecast {
+
+/// Immutable, and holds no address of an input.
+class EagerPlan {
+ public:
+  /// The schedule's input buffers come first. `result` lies in one of them, or in a temporary.
+  EagerPlan(Schedule schedule, const Operand& result);
+
+  /// Memory for a result that lies in a temporary.
+  Tensor new_result() const;
+  /// Whether it is over in a few microseconds.
+  bool is_brief() const { return brief_; }
+
+  /// `inputs` are ready, one for each input buffer.
+  void run(std::span<const Tensor* const> inputs, const Tensor& result) const;
+
+ private:
+  std::vector<Buffer> buffers_;
+  std::vector<Step> steps_;
+  Operand result_;
+  int threads_;
+  std::vector<int64_t> offsets_;  // Of the temporaries in the workspace, after the scratch.
+  int64_t workspace_bytes_ = 0;
+  bool brief_ = true;
+};
+
+}  // namespace tilecast
