@@ -169,7 +169,9 @@ Tensor borrow_array(nb::handle array, bool frozen) {
   return is_bfloat16 ? Tensor(tensor->storage(), DType::bfloat16, tensor->layout()) : *tensor;
 }
 
-Tensor to_tensor(nb::handle object) { return as_array(object, {}, {}, false); }
+Tensor to_tensor(nb::handle object) {
+  return is_tensor(object) ? held_tensor(object) : as_array(object, {}, {}, false);
+}
 
 nb::object to_numpy(const Tensor& tensor) {
   if (tensor.dtype() == DType::bfloat16) {

@@ -8,8 +8,8 @@
 #include <tilecast/tensor.h>
 
 #include <optional>
-
-#include "base/function_ref.h"
+#include <string>
+#include <vector>
 
 namespace tilecast::python {
 
@@ -20,6 +20,15 @@ void bind_model(nb::module_& module);
 void bind_profile(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_exchange(nb::module_& module);
+void bind_views(nb::module_& module);
+void bind_elementwise(nb::module_& module);
+void bind_reductions(nb::module_& module);
+void bind_creation(nb::module_& module);
+void bind_streams(nb::module_& module);
+
+/// The operators of Tensor.
+void add_arithmetic_slots(std::vector<PyType_Slot>& slots);
+void add_subscript_slots(std::vector<PyType_Slot>& slots);
 
 /// Sets the Python error for the exception that is being handled.
 void restore_current_exception() noexcept;
@@ -71,7 +80,7 @@ nb::object from_scalar(Scalar value);
 std::int64_t to_integer(nb::handle object);
 /// From integers, or from one sequence of them.
 Dims to_dims(std::span<PyObject* const> objects);
-nb::tuple to_tuple(const Dims& dims);
+nb::tuple from_dims(const Dims& dims);
 
 /// An argument as an operand. It refers to a tilecast.Tensor, and holds what it had to convert.
 class Argument {
@@ -100,6 +109,9 @@ using Shortcut = Tensor (*)(const Tensor& self, std::span<PyObject* const> args)
 /// too.
 void publish(nb::handle module, const char* name, As as, nb::handle function,
              Shortcut shortcut = nullptr);
+
+/// Adds the method `name_`, which calls the module's function `name` with the tensor as `out=`.
+void publish_in_place(nb::handle module, const char* name);
 
 /// As in `def(module, "take", As::both, take, "input"_a, "index"_a, "The docstring.")`.
 template <class Function, class... Extra>

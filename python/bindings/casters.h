@@ -96,7 +96,7 @@ struct type_caster<tilecast::Dims> : ConstantCaster<tilecast::Dims> {
   explicit operator const Value&() const { return value; }
   static handle from_cpp(const Value& dims, rv_policy /*policy*/,
                          cleanup_list* /*cleanup*/) noexcept {
-    return tilecast::python::guarded([&] { return tilecast::python::to_tuple(dims); });
+    return tilecast::python::guarded([&] { return tilecast::python::from_dims(dims); });
   }
 };
 

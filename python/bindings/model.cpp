@@ -47,6 +47,10 @@ nb::dict run(const Model& model, nb::handle feeds) {
   return outputs;
 }
 
+nb::tuple to_tuple(const Dims& dims) {
+  return nb::tuple(nb::cast(std::vector(dims.begin(), dims.end())));
+}
+
 nb::dict plan(const Model& model, nb::handle feeds) {
   const NamedTensors inputs = borrow_feeds(feeds);
   const PlanReport report = without_gil([&] { return model.plan(inputs); });

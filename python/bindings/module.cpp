@@ -10,6 +10,11 @@ NB_MODULE(_core, module) {
   python::bind_errors();
   python::bind_tensor(module);
   python::bind_exchange(module);
+  python::bind_views(module);
+  python::bind_elementwise(module);
+  python::bind_reductions(module);
+  python::bind_creation(module);
+  python::bind_streams(module);
   python::bind_model(module);
   python::bind_profile(module);
   module.attr("__version__") = version();

@@ -15,6 +15,7 @@ struct Published {
   vectorcallfunc call;
   PyObject* function;
   Shortcut shortcut;
+  bool in_place;
 };
 
 constexpr std::array<std::array<const char*, 2>, 5> kAliases{{{"axis", "dim"},
@@ -53,15 +54,21 @@ nb::object call_with_keywords(const Published& self, PyObject* const* args, std:
                                          : nb::borrow(name));
   }
   std::vector<PyObject*> all(args, args + given + names.size());
+  if (self.in_place && given > 0) {
+    names.append(nb::steal(PyUnicode_InternFromString("out")));
+    all.push_back(args[0]);
+    out = args[0];
+  }
   nb::object gathered;
   if (self.shortcut != nullptr && given > 2) {
-    gathered = to_tuple(to_dims({args + 1, given - 1}));
+    gathered = from_dims(to_dims({args + 1, given - 1}));
     all.erase(all.begin() + 2, all.begin() + static_cast<std::ptrdiff_t>(given));
     all[1] = gathered.ptr();
     given = 2;
   }
   const bool has_out = out && !out.is_none();
-  if (has_out && !is_tensor(out) && !nb::hasattr(out, "__dlpack__") && !PyTuple_Check(out.ptr())) {
+  // Anything else would be copied, and the result lost.
+  if (has_out && !is_tensor(out) && !nb::hasattr(out, "__dlpack__")) {
     throw_python_error(PyExc_TypeError, "out must be a tensor or an array");
   }
   const nb::object result = call_function(self, all.data(), given, nb::tuple(names).ptr());
@@ -73,6 +80,7 @@ PyObject* call(PyObject* callable, PyObject* const* args, std::size_t flags, PyO
   const std::size_t given = PyVectorcall_NARGS(flags);
   return guarded([&] {
     if (keywords != nullptr) return call_with_keywords(self, args, given, keywords);
+    if (self.in_place) return call_with_keywords(self, args, given, nb::tuple());
     if (self.shortcut == nullptr || given < 2) return call_function(self, args, given, nullptr);
     const std::span rest(args + 1, given - 1);
     return wrap(is_tensor(args[0]) ? self.shortcut(held_tensor(args[0]), rest)
@@ -107,6 +115,15 @@ PyTypeObject* make_type() {
   return reinterpret_cast<PyTypeObject*>(PyType_FromSpec(&spec));
 }
 
+/// It lives as long as the process, as the type Tensor does.
+PyObject* make_published(nb::handle function, Shortcut shortcut, bool in_place) {
+  static PyTypeObject* const type = make_type();
+  Published* published = PyObject_New(Published, type);
+  if (published == nullptr) throw nb::python_error();
+  *published = {published->base, call, function.inc_ref().ptr(), shortcut, in_place};
+  return &published->base;
+}
+
 }  // namespace
 
 void keep_conversion_error() noexcept {
@@ -116,15 +133,15 @@ void keep_conversion_error() noexcept {
 }
 
 void publish(nb::handle module, const char* name, As as, nb::handle function, Shortcut shortcut) {
-  static PyTypeObject* const type = make_type();
-  // It lives as long as the process, as the type Tensor does.
-  Published* published = PyObject_New(Published, type);
-  if (published == nullptr) throw nb::python_error();
-  published->call = call;
-  published->function = function.inc_ref().ptr();
-  published->shortcut = shortcut;
-  if (as != As::method) nb::setattr(module, name, &published->base);
-  if (as != As::function) nb::setattr(nb::handle(tensor_type), name, &published->base);
+  PyObject* published = make_published(function, shortcut, false);
+  if (as != As::method) nb::setattr(module, name, published);
+  if (as != As::function) nb::setattr(nb::handle(tensor_type), name, published);
+}
+
+void publish_in_place(nb::handle module, const char* name) {
+  const nb::object plain = module.attr(name);
+  nb::setattr(nb::handle(tensor_type), (std::string(name) + "_").c_str(),
+              make_published(reinterpret_cast<Published*>(plain.ptr())->function, nullptr, true));
 }
 
 }  // namespace tilecast::python

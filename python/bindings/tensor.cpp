@@ -2,6 +2,7 @@
 #include <Python.h>
 #include <nanobind/stl/optional.h>
 #include <structmember.h>
+#include <tilecast/creation.h>
 #include <unistd.h>
 
 #include <array>
@@ -81,12 +82,101 @@ PyTypeObject* make_type() {
       {Py_tp_members, members.data()},
       {Py_tp_doc, const_cast<char*>("A typed, strided view of shared memory. See `asarray` and "
                                     "`tensor` for how to make one.")}};
+  add_arithmetic_slots(slots);
+  add_subscript_slots(slots);
   slots.emplace_back();
   PyType_Spec spec{"tilecast.Tensor", sizeof(TensorObject), 0, Py_TPFLAGS_DISALLOW_INSTANTIATION,
                    slots.data()};
   PyObject* type = PyType_FromSpec(&spec);
   if (type == nullptr) throw nb::python_error();
   return reinterpret_cast<PyTypeObject*>(type);
+}
+
+void bind_queries(nb::module_& module) {
+  using Axis = std::optional<int64_t>;
+  def(
+      module, "size", As::method,
+      [](const Tensor& x, Axis axis) {
+        return axis ? nb::cast(x.size(*axis)) : nb::cast(x.shape());
+      },
+      "self"_a, "dim"_a = nb::none(), "The shape, or the size of one axis.");
+  def(
+      module, "stride", As::method,
+      [](const Tensor& x, Axis axis) {
+        return axis ? nb::cast(x.stride(*axis)) : nb::cast(x.strides());
+      },
+      "self"_a, "dim"_a = nb::none(), "The strides in elements, or that of one axis.");
+  using Count = int64_t (*)(const Tensor&);
+  const auto count = [&](const char* name, As as, Count function, const char* doc) {
+    def(module, name, as, function, doc);
+  };
+  count(
+      "dim", As::method, [](const Tensor& x) -> int64_t { return x.dim(); }, "The number of axes.");
+  count("numel", As::both, [](const Tensor& x) { return x.numel(); }, "The number of elements.");
+  count("element_size", As::method, item_bytes, "The bytes of one element.");
+  count(
+      "storage_offset", As::method, [](const Tensor& x) { return x.storage_offset(); },
+      "How many elements into its storage it starts.");
+  count(
+      "data_ptr", As::method,
+      [](const Tensor& x) { return reinterpret_cast<int64_t>(x.data_ptr()); },
+      "The address of the first element. Makes a deferred copy, and waits for queued writes.");
+  def(
+      module, "is_contiguous", As::method,
+      [](const Tensor& x, MemoryFormat format) { return x.is_contiguous(format); }, "self"_a,
+      "memory_format"_a = MemoryFormat::contiguous, "Whether it has that format, without gaps.");
+  def(
+      module, "item", As::method, [](const Tensor& x) { return x.item(); },
+      "The only element, as a Python number.");
+  def(module, "shares_memory", As::function, shares_memory, "a"_a, "b"_a,
+      "Whether a write to one could change an element of the other.");
+}
+
+/// `self` itself where no copy was needed, as in PyTorch.
+nb::object unless_same(nb::handle self, Tensor result) {
+  const bool same = is_tensor(self) && held_tensor(self).storage() == result.storage();
+  return same ? nb::borrow(self) : wrap(std::move(result));
+}
+
+void bind_copies(nb::module_& module) {
+  using Format = std::optional<MemoryFormat>;
+  def(
+      module, "contiguous", As::both,
+      [](nb::handle x, MemoryFormat format) {
+        return unless_same(x, to_tensor(x).contiguous(format));
+      },
+      "input"_a, "memory_format"_a = MemoryFormat::contiguous,
+      "The tensor itself if it has that format, and otherwise a copy that has.");
+  def(
+      module, "clone", As::both, [](const Tensor& x, Format format) { return x.clone(format); },
+      "input"_a, nb::kw_only(), "memory_format"_a = nb::none(),
+      "A copy. It keeps the order of the axes in memory, unless a format is given.");
+  def(
+      module, "to", As::method,
+      [](nb::handle self, std::optional<DType> dtype, bool copy, Format format) {
+        const Tensor x = to_tensor(self);
+        const DType wanted = dtype.value_or(x.dtype());
+        const bool stays = wanted == x.dtype() && (!format || x.is_contiguous(*format));
+        if (stays && !copy) return nb::borrow(self);
+        return nb::cast(empty_like(x, wanted, format).copy_(x));
+      },
+      "self"_a, "dtype"_a = nb::none(), nb::kw_only(), "copy"_a = false,
+      "memory_format"_a = nb::none(),
+      "The tensor in that dtype and format: itself if it has them, unless `copy` is set.");
+  def(
+      module, "copy_", As::method,
+      [](nb::handle self, const Tensor& source) {
+        to_tensor(self).copy_(source);
+        return nb::borrow(self);
+      },
+      "self"_a, "src"_a, "Writes `src`, broadcast and converted. The two may overlap.");
+  def(
+      module, "fill_", As::method,
+      [](nb::handle self, Scalar value) {
+        to_tensor(self).fill_(value);
+        return nb::borrow(self);
+      },
+      "self"_a, "value"_a, "Sets every element.");
 }
 
 }  // namespace
@@ -114,6 +204,12 @@ void bind_tensor(nb::module_& module) {
   nb::set_leak_warnings(false);
   tensor_type = make_type();
   module.attr("Tensor") = nb::handle(tensor_type);
+  nb::enum_<MemoryFormat>(module, "memory_format", "An order of the axes in memory.")
+      .value("contiguous_format", MemoryFormat::contiguous)
+      .value("channels_last", MemoryFormat::channels_last)
+      .export_values();
+  bind_queries(module);
+  bind_copies(module);
 }
 
 }  // namespace tilecast::python

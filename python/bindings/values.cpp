@@ -87,7 +87,7 @@ Dims to_dims(std::span<PyObject* const> objects) {
   return dims;
 }
 
-nb::tuple to_tuple(const Dims& dims) {
+nb::tuple from_dims(const Dims& dims) {
   nb::object tuple = checked(PyTuple_New(dims.size()));
   for (int i = 0; i < dims.size(); ++i) {
     PyTuple_SET_ITEM(tuple.ptr(), i, checked(PyLong_FromLong(dims[i])).release().ptr());

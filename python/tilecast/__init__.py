@@ -1,31 +1,33 @@
 """tilecast: a tensor-operator library and inference engine."""
 
-from tilecast._core import (
-    Model,
-    Profile,
-    Tensor,
-    ValueInfo,
-    __version__,
-    asarray,
-    get_num_threads,
-    isa,
-    load,
-    profile,
-    set_num_threads,
-    tensor,
-)
+from typing import Any
 
-__all__ = [
-    "Model",
-    "Profile",
-    "Tensor",
-    "ValueInfo",
-    "__version__",
-    "asarray",
-    "get_num_threads",
-    "isa",
-    "load",
-    "profile",
-    "set_num_threads",
-    "tensor",
-]
+import numpy as _np
+
+from tilecast import _numpy
+from tilecast._core import *
+from tilecast._core import __version__ as __version__
+from tilecast._runtime import cache_info as cache_info
+from tilecast._runtime import stream as stream
+from tilecast._tensor import max as max
+from tilecast._tensor import min as min
+
+bool = _np.dtype("bool")
+int8 = _np.dtype("int8")
+int16 = _np.dtype("int16")
+int32 = _np.dtype("int32")
+int64 = _np.dtype("int64")
+uint8 = _np.dtype("uint8")
+uint16 = _np.dtype("uint16")
+uint32 = _np.dtype("uint32")
+uint64 = _np.dtype("uint64")
+float16 = _np.dtype("float16")
+float32 = _np.dtype("float32")
+float64 = _np.dtype("float64")
+
+
+def __getattr__(name: str) -> Any:
+    # Looking for ml_dtypes is left to those who use bfloat16.
+    if name == "bfloat16":
+        return _numpy.dtype_named(name)
+    raise AttributeError(f"module 'tilecast' has no attribute {name!r}")

@@ -90,8 +90,8 @@ std::shared_ptr<const EagerPlan> find_plan(const EagerCall& call, Tensors tensor
   for (const int64_t number : call.key) key.push_back(number);
   for (int i = 0; i < count(tensors); ++i) {
     key.push_back(static_cast<int64_t>(tensors[i]->dtype()));
-    append_layout(key, *tensors[i]);
-    if (is_fixed(call, i)) append_values(key, *tensors[i]);
+    add_layout_to(key, *tensors[i]);
+    if (is_fixed(call, i)) add_values_to(key, *tensors[i]);
   }
   return plans().get(key, [&] {
     const FloatMode mode(Denormals::keep);
@@ -103,6 +103,9 @@ std::shared_ptr<const EagerPlan> find_plan(const EagerCall& call, Tensors tensor
     }
     const Operand result =
         deliver(schedule, recipe(schedule, operands), has_out ? &operands.back() : nullptr);
+    for (Step& step : schedule.steps()) {
+      if (step.operation.empty()) step.operation = call.name;
+    }
     return EagerPlan(std::move(schedule), result);
   });
 }
@@ -122,7 +125,9 @@ Tensor snapshot(const Tensor& x) {
     if (x.strides()[axis] == 0 && x.shape()[axis] > 1) distinct.shape[axis] = 1;
   }
   const Dims order = distinct.axis_order();
-  return copy_of(x.with_layout(distinct.permuted(order))).permute(inverse(order)).expand(x.shape());
+  const Tensor copy =
+      copy_of(x.with_layout(distinct.permuted(order)), "an operand could change before it is read");
+  return copy.permute(inverse(order)).expand(x.shape());
 }
 
 /// Suspends the current stream for a scope.
@@ -239,10 +244,14 @@ Tensor evaluate(const Op& op, std::span<const Tensor> inputs, const Tensor& out)
   });
 }
 
-Tensor copy_of(const Tensor& tensor) {
+Tensor copy_of(const Tensor& tensor, std::string_view cause) {
   const std::array inputs{&tensor};
-  return EagerCall{.name = "copy", .inputs = inputs}.run(
-      [](Schedule& schedule, std::span<const Operand> x) { return schedule.call(Copy{}, x); });
+  const std::array key{reinterpret_cast<int64_t>(cause.data())};
+  return EagerCall{"copy", key, inputs}.run([&](Schedule& schedule, std::span<const Operand> x) {
+    const Operand out = schedule.temporary(x[0].dtype, Layout::dense(x[0].shape()));
+    schedule.copy(out, x[0], cause);
+    return out;
+  });
 }
 
 Tensor evaluate(const Op& op, std::span<const Tensor> inputs, int threads,

@@ -20,8 +20,8 @@ inline Tensor evaluate(const Op& op, std::initializer_list<Tensor> inputs, const
   return evaluate(op, std::span(inputs.begin(), inputs.size()), out);
 }
 
-/// A contiguous copy.
-Tensor copy_of(const Tensor& tensor);
+/// A contiguous copy. One that is made for layout alone gives its `cause`, a literal for profiles.
+Tensor copy_of(const Tensor& tensor, std::string_view cause = {});
 
 /// Puts the kernels of a call into a schedule, and returns the result. The operands are the inputs,
 /// and then `out` if there is one. A recipe may write to that itself, and then returns it.

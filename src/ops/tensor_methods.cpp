@@ -1,24 +1,53 @@
-// The methods of Tensor that run an operator.
+// The methods of Tensor that copy, convert and fill.
 #include <tilecast/tensor.h>
 
-#include "ops/eager.h"
-#include "ops/elementwise.h"
-#include "ops/reduce.h"
+#include <array>
+
+#include "layout/axes.h"
+#include "ops/eager_map.h"
+#include "tensor/storage.h"
 #include "tensor/values.h"
+#include "tensor/views.h"
 
 namespace tilecast {
+namespace {
 
-Tensor Tensor::contiguous(MemoryFormat) const { return is_contiguous() ? *this : copy_of(*this); }
-Tensor Tensor::clone(std::optional<MemoryFormat>) const { return copy_of(*this); }
-Tensor Tensor::to(DType dtype) const {
-  return dtype == dtype_ ? *this
-                         : evaluate(Elementwise{Expr::input(0, dtype_).cast(dtype)}, {*this});
+Tensor convert(const Tensor& x, DType dtype, const Tensor& out) {
+  const std::array inputs{&x};
+  const EagerMap map{"convert", static_cast<int64_t>(dtype), inputs, out, false};
+  return map.run([&](std::span<const Expr> values) { return values[0].cast(dtype); });
 }
 
-Tensor Tensor::mean(int64_t axis, bool keepdim) const {
-  check(is_floating(dtype_), "mean needs a floating-point tensor, but got {}", dtype_);
-  return evaluate(Reduce{.keeps_axes = keepdim, .averages = true},
-                  {*this, integer_list({&axis, 1})});
+Tensor copy_in_format(const Tensor& x, MemoryFormat format, std::string_view cause) {
+  const Dims order = format_order(format, x.dim());
+  const Tensor arranged = x.permute(order);
+  if (!x.is_deferred()) return copy_of(arranged, cause).permute(inverse(order));
+  return empty(arranged.shape(), x.dtype()).copy_(arranged).permute(inverse(order));
 }
+
+}  // namespace
+
+Tensor Tensor::contiguous(MemoryFormat format) const {
+  return is_contiguous(format) ? *this : copy_in_format(*this, format, "contiguous() was called");
+}
+
+Tensor Tensor::clone(std::optional<MemoryFormat> format) const {
+  return format ? copy_in_format(*this, *format, {}) : convert(*this, dtype_, {});
+}
+
+Tensor Tensor::to(DType dtype) const { return dtype == dtype_ ? *this : convert(*this, dtype, {}); }
+
+const Tensor& Tensor::copy_(const Tensor& source) const {
+  if (!defined()) throw_undefined_tensor();
+  // Python's `x[i] += 1` ends by assigning the view to itself.
+  if (source.storage_ == storage_ && source.dtype_ == dtype_ && source.layout_ == layout_) {
+    prepare_for_write(*this);
+  } else {
+    convert(source, dtype_, *this);
+  }
+  return *this;
+}
+
+const Tensor& Tensor::fill_(Scalar value) const { return copy_(from_scalar(value, dtype_)); }
 
 }  // namespace tilecast

@@ -103,17 +103,19 @@ void Storage::make_copy() {
 
 void Storage::make_all_copies() {
   make_copy();
-  auto lock = lock_shared_state();
-  const std::vector<std::weak_ptr<Deferral>> dependents = relations_->dependents;
-  lock.unlock();
-  for (const std::weak_ptr<Deferral>& dependent : dependents) {
+  while (true) {
+    auto lock = lock_shared_state();
+    tidy();
+    if (relations_->dependents.empty()) return;
+    const std::weak_ptr<Deferral> dependent = relations_->dependents.back();
+    lock.unlock();
     if (const std::shared_ptr<Deferral> deferral = dependent.lock()) {
       if (const std::shared_ptr<Storage> target = deferral->target.lock()) target->make_copy();
     }
     if (dependent.expired()) continue;
     // Another thread is still reading through it.
     const LongWork waiting;
-    while (!dependent.expired()) std::this_thread::sleep_for(std::chrono::microseconds(50));
+    std::this_thread::sleep_for(std::chrono::microseconds(50));
   }
 }
 
