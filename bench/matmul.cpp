@@ -47,10 +47,9 @@ void product(benchmark::State& state) {
   const Executable executable(std::move(graph));
   const Tensor input = noise({rows, depth});
   const auto multiply = [&] {
-    executable.with_workspace([&](Executable::Workspace& workspace) {
-      workspace.slots[0] = input;
-      executable.run(workspace);
-    });
+    const Executable::Lease workspace = executable.borrow();
+    workspace->slots[0] = input;
+    executable.run(workspace);
   };
 
   const auto flops = static_cast<double>(2 * rows * depth * columns);

@@ -32,6 +32,7 @@ Json as_json(const PlanReport& plan) {
   Json steps = Json::array();
   for (const PlanReport::Step& step : plan.steps) {
     steps.push_back({{"kernel", step.kernel},
+                     {"algorithm", step.algorithm},
                      {"nodes", step.nodes},
                      {"shape", to_json(step.layout.shape)},
                      {"strides", to_json(step.layout.strides)},
@@ -69,8 +70,8 @@ std::string as_text(const PlanReport& plan) {
     const std::string place = step.arena_offset < 0
                                   ? "output"
                                   : fmt::format("arena {}+{}", step.arena_offset, step.bytes);
-    return fmt::format("{:<15} {} strides {}, {}\n      {}", step.kernel, step.layout.shape,
-                       step.layout.strides, place, join(step.nodes));
+    return fmt::format("{:<15} {}, {} strides {}, {}\n      {}", step.kernel, step.algorithm,
+                       step.layout.shape, step.layout.strides, place, join(step.nodes));
   };
   const std::string title =
       fmt::format("Plan: {} kernels, an arena of {} bytes for a peak of {} live", plan.steps.size(),

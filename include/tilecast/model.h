@@ -10,6 +10,7 @@
 #include <map>
 #include <memory>
 #include <optional>
+#include <span>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -60,6 +61,7 @@ struct LoadOptions {
 struct PlanReport {
   struct Step {
     std::string kernel;
+    std::string algorithm;
     std::vector<std::string> nodes;  ///< The model's own nodes that it does the work of.
     Layout layout;                   ///< Of its result.
     std::int64_t arena_offset;       ///< In bytes; -1 for a result that goes to the caller.
@@ -89,6 +91,10 @@ class Model {
   /// Inputs may have any strides, and are never written. The outputs are contiguous, belong to the
   /// caller, and come in the graph's order.
   NamedTensors run(const NamedTensors& inputs) const;
+
+  /// Runs requests of any shapes together, with no padding, so that they share each pass over the
+  /// weights. Each gets the very answer that `run` gives it.
+  std::vector<NamedTensors> run_many(std::span<const NamedTensors> requests) const;
 
   /// Plans for `inputs` without running, unless a shape depends on data.
   PlanReport plan(const NamedTensors& inputs) const;

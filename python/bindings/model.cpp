@@ -38,13 +38,24 @@ auto without_gil(const auto& work) {
   return work();
 }
 
+nb::dict to_dict(const NamedTensors& tensors) {
+  nb::dict arrays;
+  for (const auto& [name, tensor] : tensors) arrays[nb::cast(name)] = to_numpy(tensor);
+  return arrays;
+}
+
 nb::dict run(const Model& model, nb::handle feeds) {
   const NamedTensors inputs = borrow_feeds(feeds);
-  nb::dict outputs;
-  for (const auto& [name, tensor] : without_gil([&] { return model.run(inputs); })) {
-    outputs[nb::cast(name)] = to_numpy(tensor);
-  }
-  return outputs;
+  return to_dict(without_gil([&] { return model.run(inputs); }));
+}
+
+nb::list run_many(const Model& model, const nb::iterable& feeds) {
+  std::vector<NamedTensors> requests;
+  for (const nb::handle request : feeds) requests.push_back(borrow_feeds(request));
+  nb::list results;
+  for (const NamedTensors& outputs : without_gil([&] { return model.run_many(requests); }))
+    results.append(to_dict(outputs));
+  return results;
 }
 
 nb::tuple to_tuple(const Dims& dims) {
@@ -58,6 +69,7 @@ nb::dict plan(const Model& model, nb::handle feeds) {
   for (const PlanReport::Step& step : report.steps) {
     nb::dict entry;
     entry["kernel"] = step.kernel;
+    entry["algorithm"] = step.algorithm;
     entry["nodes"] = step.nodes;
     entry["shape"] = to_tuple(step.layout.shape);
     entry["strides"] = to_tuple(step.layout.strides);
@@ -114,6 +126,8 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("threads", &Model::threads)
       .def("run", run, "inputs"_a,
            "Runs the model on {name: array}, and returns new arrays by name in the graph's order.")
+      .def("run_many", run_many, "requests"_a,
+           "Runs requests of any shapes together, with no padding. Each gets what `run` gives it.")
       .def("save", &Model::save, "path"_a, nb::call_guard<nb::gil_scoped_release>(),
            "Writes a .tcm file, which replaces any old one in one step.")
       .def("plan", plan, "inputs"_a,

@@ -16,6 +16,7 @@ namespace {
 
 constexpr auto kAlgorithms = std::to_array<std::pair<std::string_view, bool Algorithms::*>>({
     {"concat_in_place", &Algorithms::concat_in_place},
+    {"parallel_steps", &Algorithms::parallel_steps},
     {"prefetch", &Algorithms::prefetch},
     {"winograd", &Algorithms::winograd},
 });
@@ -40,18 +41,20 @@ void check_options(const LoadOptions& options) {
 /// Returns a note for each rewrite that was declined.
 std::vector<std::string> compile(Graph& graph, const LoadOptions& options) {
   std::vector<std::string> notes;
-  if (options.optimize) {
-    for (const auto& [rule, source, reason] : optimize(graph, options.disable)) {
+  const auto note = [&](const std::vector<Declined>& declined) {
+    for (const auto& [rule, source, reason] : declined) {
       notes.push_back(fmt::format("{} was declined at {}: {}", rule, to_string(source), reason));
     }
-  }
+  };
+  if (options.optimize) note(optimize(graph, options.disable));
+  if (options.precision == Precision::fast) note(use_int16(graph, options.keep_exact));
   pack_weights(graph);
   return notes;
 }
 
 tcm::Contents compile_onnx(const InputFile& input, const LoadOptions& options, int threads) {
   check(!options.mmap, "mmap needs a .tcm file, but \"{}\" is none", input.path().string());
-  check_supported(options.precision != Precision::fast, "precision \"fast\" is not supported");
+
   onnx::ModelFile file(input);
   input.drop_mapped_pages();
   tcm::Contents contents{.settings = {options.precision.value_or(Precision::exact)}};
@@ -87,7 +90,8 @@ void select_outputs(Graph& graph, const std::vector<std::string>& names) {
 tcm::Contents read_tcm(const std::shared_ptr<const InputFile>& file, const LoadOptions& options,
                        int threads) {
   const std::string name = in_quotes(file->path().string());
-  check(options.optimize && std::ranges::all_of(options.disable, is_algorithm),
+  check(options.optimize && options.keep_exact.empty() &&
+            std::ranges::all_of(options.disable, is_algorithm),
         "{} is compiled already; rewrites can be turned off only when compiling from ONNX", name);
   tcm::Contents contents = tcm::read(file, threads, options.mmap);
   check(options.precision.value_or(contents.settings.precision) == contents.settings.precision,

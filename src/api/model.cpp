@@ -47,8 +47,11 @@ void check_input(const ValueInfo& expected, const Tensor& tensor) {
   }
 }
 
-void fill_inputs(const Model::State& state, const Graph& graph, const NamedTensors& inputs,
-                 std::vector<Tensor>& slots) {
+Executable::Lease workspace_for(const Model::State& state, const Executable& executable,
+                                const NamedTensors& inputs) {
+  Executable::Lease workspace = executable.borrow();
+  std::vector<Tensor>& slots = workspace->slots;
+  const Graph& graph = executable.graph();
   for (int i = 0; i < count(graph.inputs()); ++i) {
     const Port& port = graph.inputs()[i];
     const Tensor* given = inputs.find(port.info.name);
@@ -58,6 +61,16 @@ void fill_inputs(const Model::State& state, const Graph& graph, const NamedTenso
     slots[i] = given != nullptr ? *given : port.fallback;
     check_input(port.info, slots[i]);
   }
+  return workspace;
+}
+
+NamedTensors take_outputs(const Graph& graph, Workspace& workspace) {
+  NamedTensors outputs;
+  outputs.reserve(graph.outputs().size());
+  std::size_t slot = graph.inputs().size();
+  for (const Port& output : graph.outputs())
+    outputs.emplace_back(output.info.name, std::move(workspace.slots[slot++]));
+  return outputs;
 }
 
 void report(const Executable& executable, const Plan& plan, PlanReport& report) {
@@ -71,10 +84,10 @@ void report(const Executable& executable, const Plan& plan, PlanReport& report) 
     const Access& out = step.operands[0];
     const Buffer& buffer = plan.buffers[out.buffer];
     const bool in_arena = buffer.kind == Buffer::Kind::temporary;
-    PlanReport::Step& entry =
-        report.steps.emplace_back(std::string(step.kernel.name), std::vector<std::string>(),
-                                  step.layout, in_arena ? plan.offsets[out.buffer] : -1,
-                                  buffer.bytes, step.kernel.flops, step.kernel.tasks);
+    PlanReport::Step& entry = report.steps.emplace_back(
+        std::string(step.kernel.name), std::string(step.kernel.algorithm),
+        std::vector<std::string>(), step.layout, in_arena ? plan.offsets[out.buffer] : -1,
+        buffer.bytes, step.kernel.flops, step.kernel.tasks);
     for (const Source& source : executable.node(step.origin).sources)
       entry.nodes.push_back(source.name);
   }
@@ -99,26 +112,40 @@ int Model::threads() const { return state_->usual->graph().threads(); }
 
 NamedTensors Model::run(const NamedTensors& inputs) const {
   const Executable& executable = executable_for(*state_, inputs);
-  NamedTensors outputs;
-  executable.with_workspace([&](Executable::Workspace& workspace) {
-    fill_inputs(*state_, executable.graph(), inputs, workspace.slots);
-    executable.run(workspace);
-    outputs.reserve(state_->outputs.size());
-    std::size_t slot = executable.graph().inputs().size();
-    for (const ValueInfo& output : state_->outputs) {
-      outputs.emplace_back(output.name, std::move(workspace.slots[slot++]));
+  const Executable::Lease workspace = workspace_for(*state_, executable, inputs);
+  executable.run(workspace);
+  return take_outputs(executable.graph(), *workspace);
+}
+
+std::vector<NamedTensors> Model::run_many(std::span<const NamedTensors> requests) const {
+  // Beyond this, the values of a group's requests would push each other out of the last-level
+  // cache.
+  constexpr int64_t kGroupBytes = 8 << 20;
+  std::vector<NamedTensors> results;
+  while (results.size() < requests.size()) {
+    const Executable& executable = executable_for(*state_, requests[results.size()]);
+    std::vector<Executable::Lease> leases;
+    std::vector<Workspace*> group;
+    int64_t bytes = 0;
+    for (const NamedTensors& inputs : requests.subspan(results.size())) {
+      if (bytes >= kGroupBytes || count(group) == Executable::kWorkspacesKept ||
+          &executable_for(*state_, inputs) != &executable)
+        break;
+      group.push_back(leases.emplace_back(workspace_for(*state_, executable, inputs)).get());
+      bytes += executable.first_arena_bytes(*group.back());
     }
-  });
-  return outputs;
+    executable.run(group);
+    for (Workspace* workspace : group)
+      results.push_back(take_outputs(executable.graph(), *workspace));
+  }
+  return results;
 }
 
 PlanReport Model::plan(const NamedTensors& inputs) const {
   const Executable& executable = executable_for(*state_, inputs);
   PlanReport result{.notes = state_->settings.notes};
-  executable.with_workspace([&](Executable::Workspace& workspace) {
-    fill_inputs(*state_, executable.graph(), inputs, workspace.slots);
-    for (const auto& plan : executable.plan(workspace)) report(executable, *plan, result);
-  });
+  for (const auto& plan : executable.plan(*workspace_for(*state_, executable, inputs)))
+    report(executable, *plan, result);
   return result;
 }
 

@@ -45,9 +45,12 @@ Cpu detect() {
   const auto size_or = [](const cpuinfo_cache* cache, std::int64_t usual) {
     return cache != nullptr ? cache->size : usual;
   };
-  return {cpuinfo_get_package(0)->name, std::min(best_isa(), allowed_isa()),
-          size_or(cpuinfo_get_l2_cache(0), kCommonL2), size_or(cpuinfo_get_l1d_cache(0), kCommonL1),
-          size_or(cpuinfo_get_l3_cache(0), 0)};
+  return {cpuinfo_get_package(0)->name,
+          std::min(best_isa(), allowed_isa()),
+          size_or(cpuinfo_get_l2_cache(0), kCommonL2),
+          size_or(cpuinfo_get_l1d_cache(0), kCommonL1),
+          size_or(cpuinfo_get_l3_cache(0), 0),
+          cpuinfo_has_x86_avx512vnni()};
 }
 
 /// In CPUs. Version 2 keeps "quota period" in one file ("max" for none), version 1 in two (-1).

@@ -12,6 +12,7 @@
 #include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
+#include "ops/quantize.h"
 #include "ops/reduce.h"
 #include "ops/views.h"
 
@@ -19,11 +20,21 @@ namespace tilecast::tcm {
 
 Op operator_named(std::string_view name) {
   static const std::vector<Op> operators{
-      Arange{},   ArgExtreme{},  Attention{},       Concat{},    Conv{},      Copy{},
-      CumSum{},   Elementwise{}, Expand{},          Flatten{},   Gather{},    GatherElements{},
-      GatherND{}, MatMul{},      Normalize{},       Pad{},       Pool{},      Reduce{},
-      Repeat{},   Reshape{},     ScatterElements{}, ScatterND{}, ShapeOf{},   Slice{},
-      Softmax{},  Split{},       Squeeze{},         Transpose{}, Unsqueeze{},
+      Arange{},    ArgExtreme{},
+      Attention{}, Concat{},
+      Conv{},      Copy{},
+      CumSum{},    Elementwise{},
+      Expand{},    Flatten{},
+      Gather{},    GatherElements{},
+      GatherND{},  MatMul{},
+      Normalize{}, Pad{},
+      Pool{},      Quantize{},
+      Reduce{},    Repeat{},
+      Reshape{},   ScatterElements{},
+      ScatterND{}, ShapeOf{},
+      Slice{},     Softmax{},
+      Split{},     Squeeze{},
+      Transpose{}, Unsqueeze{},
   };
   const auto found = std::ranges::find(operators, name, &Op::name);
   check_supported(found != operators.end(),

@@ -12,6 +12,7 @@
 
 #include "base/float_mode.h"
 #include "kernels/panels.h"
+#include "kernels/quantize.h"
 
 namespace tilecast {
 namespace {
@@ -37,16 +38,19 @@ struct Pass {
   int64_t b_rows() const { return taps.size() * depth.size(); }
 };
 
-std::vector<Pass> plan_passes(int64_t taps, int64_t depth) {
+/// Passes cut the depth at multiples of `unit`.
+std::vector<Pass> plan_passes(int64_t taps, int64_t depth, int64_t unit) {
   const int64_t most_taps =
       std::clamp<int64_t>(kPassDepth / std::max<int64_t>(depth, 1), 1, WindowRows::kMaxTaps);
   const int64_t tap_parts = std::max<int64_t>(1, ceil_div(taps, most_taps));
-  const int64_t depth_parts = std::max<int64_t>(1, ceil_div(depth, kPassDepth));
+  const int64_t units = ceil_div(depth, unit);
+  const int64_t depth_parts = std::max<int64_t>(1, ceil_div(units, (kPassDepth + unit / 2) / unit));
   std::vector<Pass> passes;
   for (int64_t i = 0; i < tap_parts; ++i) {
     for (int64_t j = 0; j < depth_parts; ++j) {
       const Range tap_range = even_part(taps, tap_parts, i);
-      const Range depth_range = even_part(depth, depth_parts, j);
+      const Range part = even_part(units, depth_parts, j);
+      const Range depth_range{part.begin * unit, std::min(part.end * unit, depth)};
       passes.push_back({tap_range, depth_range, tap_range.begin * depth + depth_range.begin});
     }
   }
@@ -58,7 +62,7 @@ class Engine {
   Engine(Product product, Epilogue epilogue, int threads)
       : p_(std::move(product)),
         epilogue_(std::move(epilogue)),
-        microkernel_(microkernel(p_.combine)),
+        microkernel_(p_.int16_depth > 0 ? microkernel_int16() : microkernel(p_.combine)),
         rows_(p_.c.shape[p_.c.rank() - 2]),
         columns_(p_.c.shape.back()),
         tiles_(ceil_div(rows_, kTileRows)) {
@@ -70,7 +74,7 @@ class Engine {
     const int64_t taps = p_.window ? p_.window->taps() : 1;
     const int64_t depth = !dot ? 1 : p_.window ? p_.window->depth() : p_.a.shape.back();
     b_rows_ = taps * depth;
-    passes_ = plan_passes(taps, depth);
+    passes_ = plan_passes(taps, depth, p_.int16_depth > 0 ? kQuantBlockWords : 1);
     const int64_t wide = kShallowBlock / std::max<int64_t>(b_rows_, 1) / kTileColumns;
     block_columns_ = dot ? std::max<int64_t>(wide, 1) * kTileColumns : columns_;
     split(threads, flops() * (dot ? 1 : kChannelwiseCost));
@@ -183,7 +187,10 @@ class Engine {
   void run_pass(const Block& block, int pass, std::byte* scratch) const {
     const Pass& now = passes_[pass];
     const bool last = pass + 1 == count(passes_);
-    Tile tile{.columns = block.columns.size(), .depth = now.depth.size()};
+    Tile tile{
+        .columns = block.columns.size(),
+        .depth = now.depth.size(),
+        .int16_depth = std::clamp<int64_t>(p_.int16_depth - now.depth.begin, 0, now.depth.size())};
     const int64_t to_prefetch = point_at_b(tile, block, pass, scratch);
     const int64_t b_rows = std::max<int64_t>(now.b_rows(), 1);
     tile.ahead_step = std::min(kPanel, ceil_div(to_prefetch, block.tiles.size() * b_rows));
@@ -225,13 +232,17 @@ class Engine {
 
 Kernel product_kernel(std::string_view name, Product product, Epilogue epilogue, int threads) {
   const bool matrix = product.combine == Combine::dot;
+  const bool int16 = product.int16_depth > 0;
   const auto engine =
       std::make_shared<const Engine>(std::move(product), std::move(epilogue), threads);
   return {.name = name,
           .tasks = engine->tasks(),
           .scratch_bytes = engine->scratch_bytes(),
-          .flops = engine->flops(),
+          .flops = engine->flops() * (int16 ? 2 : 1),  // A word is two values.
+
           .run = [engine](const Task& task) { engine->run(task); },
+          .algorithm = int16 ? "int16" : "direct",
+          .compute = int16 ? DType::int16 : DType::float32,
           .matrix = matrix};
 }
 

@@ -20,6 +20,7 @@ struct Product {
   Layout b;  ///< [batch..., depth, columns], or [batch..., panels, depth, kPanel] if packed.
   bool packed = true;
   bool prefetches = true;
+  int64_t int16_depth = 0;  ///< Unless 0, A and B are quantised, and so many words are blocks.
   std::optional<WindowRows> window;
   std::vector<Layout> extras;  ///< The epilogue's other inputs, each in the shape of C.
 };

@@ -37,7 +37,8 @@ struct Tile {
   const int64_t* tap_offsets;
   int64_t taps = 1;
   int64_t depth;
-  int64_t a_stride = 1;  ///< Between the `depth` elements of a tap.
+  int64_t int16_depth = 0;  ///< The part of `depth` that is blocks of int16.
+  int64_t a_stride = 1;     ///< Between the `depth` elements of a tap.
 
   const float* b;
   int64_t panel_stride;
@@ -58,5 +59,7 @@ struct Tile {
 using Microkernel = void (*)(const Tile&);
 
 Microkernel microkernel(Combine combine);
+/// The dot product of rows in the form of kernels/quantize.h, which must have a stride of 1.
+Microkernel microkernel_int16();
 
 }  // namespace tilecast

@@ -1,15 +1,11 @@
 // The canonical packing of a right-hand matrix: [depth, columns] as [panels, depth, kPanel].
 #pragma once
 
-#include "kernels/kernel.h"
 #include "layout/strided_loop.h"
 
 namespace tilecast {
 
 /// The last panel is padded with zeros.
 void pack_panels(float* panels, const Plane& matrix, int64_t depth, int64_t columns);
-
-/// Packs each matrix of `matrices`, [batch..., depth, columns], into a dense output.
-Kernel pack_kernel(const Layout& matrices);
 
 }  // namespace tilecast

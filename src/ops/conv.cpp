@@ -4,7 +4,9 @@
 #include "kernels/matrix_engine.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/quantize.h"
 #include "ops/schedule.h"
+#include "ops/winograd.h"
 
 namespace tilecast {
 namespace {
@@ -39,6 +41,7 @@ void check_filters(const Shape& filters, int64_t groups) {
 Shape filter_shape(const Conv& op, const Inference& in) {
   const Shape filters = op.packed_shape.empty() ? in.shape(1) : to_shape(op.packed_shape);
   check_filters(filters, op.groups);
+  check_int16_depth(op.int16_depth, op.groups == 1 ? filters[1] : 0);
   if (!op.packed_shape.empty()) check_panels(in, 1, matrix_shape(filters, op.groups));
   return filters;
 }
@@ -103,11 +106,12 @@ Operand PackFilters::prepare(Call& call) const {
   Schedule& schedule = call.schedule;
   const Dims& shape = call[0].shape();
   const Dims matrices = numbers_of(matrix_shape(call.shape(0), groups));
+  const Operand by_channel = schedule.reshape(
+      call[0], {matrices[0], matrices[2], shape[1], product(shape.slice(2, shape.size()))});
   const bool by_pixel = form_of(call.shape(0), groups) == Form::by_pixel;
-  const Operand ordered =
-      by_pixel ? call[0].with(call[0].layout.permuted(channels_last(shape.size()))) : call[0];
-  const Operand columns = schedule.reshape(ordered, {matrices[0], matrices[2], matrices[1]});
-  return schedule.call(PackPanels{}, {columns.with(columns.layout.permuted({0, 2, 1}))});
+  const Layout rows = by_channel.layout.permuted(by_pixel ? Dims{0, 3, 2, 1} : Dims{0, 2, 3, 1});
+  return schedule.reshape(copy_into_panels(schedule, by_channel.with(rows), 1),
+                          call.result_shape());
 }
 
 void Conv::infer(Inference& in) const {
@@ -127,7 +131,8 @@ Operand Conv::prepare(Call& call) const {
   const WindowGeometry geometry =
       window.geometry(call, numbers_of(filters.slice(2, filters.size())));
 
-  Product product{.combine = form == Form::depthwise ? Combine::depthwise : Combine::dot};
+  Product product{.combine = form == Form::depthwise ? Combine::depthwise : Combine::dot,
+                  .int16_depth = int16_depth};
   const Operand image = arrange_image(schedule, call[0], geometry, form, batch, product);
   if (packed_shape.empty())
     schedule.note("the weights are not constant, and are packed in every run");
@@ -141,6 +146,9 @@ Operand Conv::prepare(Call& call) const {
   for (const Operand& extra : call.operands.subspan(Op::kInputsBeforeEpilogue)) {
     product.extras.push_back(operands.emplace_back(as_extra(schedule, extra, shape, batch)).layout);
   }
+  if (form == Form::by_pixel && groups == 1 && int16_depth == 0 &&
+      launch_winograd(schedule, product, geometry, epilogue, operands))
+    return out;
   launch_product(schedule, form == Form::depthwise ? "depthwise_conv" : "conv", std::move(product),
                  epilogue, operands);
   return out;
@@ -149,7 +157,7 @@ Operand Conv::prepare(Call& call) const {
 std::optional<Packing> Conv::pack(const Inference& in) const {
   const Tensor& filters = in.fact(1).constant;
   if (!packed_shape.empty() || filters.dtype() != DType::float32) return {};
-  return Packing{PackFilters{groups}, Conv{window, groups, filters.shape(), epilogue}};
+  return Packing{PackFilters{groups}, Conv{window, groups, filters.shape(), epilogue, int16_depth}};
 }
 
 }  // namespace tilecast

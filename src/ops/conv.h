@@ -23,12 +23,14 @@ struct Conv {
   int64_t groups = 1;
   Dims packed_shape;  ///< Unless empty, the filters had this shape and have been packed.
   Expr epilogue = Expr::input(0, DType::float32);
+  int64_t int16_depth = 0;  ///< As for MatMul, along the channels.
 
   void attributes(Attributes& visit) {
     window.attributes(visit);
     visit("groups", groups);
     visit("packed_shape", packed_shape);
     visit("epilogue", epilogue);
+    visit("int16_depth", int16_depth);
   }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;

@@ -2,9 +2,10 @@
 #include "ops/matmul.h"
 
 #include "kernels/matrix_engine.h"
-#include "kernels/panels.h"
 #include "ops/elementwise.h"
+#include "ops/quantize.h"
 #include "ops/schedule.h"
+#include "tensor/values.h"
 
 namespace tilecast {
 namespace {
@@ -102,14 +103,36 @@ void PackPanels::infer(Inference& in) {
 }
 
 Operand PackPanels::prepare(Call& call) {
-  const Operand out = call.allocate(iota(call.rank(0) + 1));
-  call.schedule.launch(pack_kernel(call[0].layout), {out, call[0]});
+  return copy_into_panels(call.schedule, call[0], call.rank(0) - 2);
+}
+
+Operand copy_into_panels(Schedule& schedule, const Operand& matrices, int batch_axes) {
+  const int last = matrices.rank() - 1;
+  const int64_t columns = matrices.shape()[last];
+  const int64_t whole = columns / kPanel;
+  const int64_t rest = columns % kPanel;
+  Dims shape = matrices.shape();
+  shape[last] = kPanel;
+  shape.insert(batch_axes, ceil_div(columns, kPanel));
+  const Operand out = schedule.temporary(DType::float32, Layout::dense(shape));
+  schedule.copy(
+      out.with(out.layout.sliced(batch_axes, 0, whole)),
+      matrices.with(matrices.layout.sliced(last, 0, kPanel)
+                        .with_axis(batch_axes, whole, kPanel * matrices.layout.strides[last])));
+  if (rest > 0) {
+    const Layout panel = out.layout.selected(batch_axes, whole);
+    schedule.copy(out.with(panel.sliced(last, 0, rest)),
+                  matrices.with(matrices.layout.sliced(last, columns - rest, rest)));
+    schedule.copy(out.with(panel.sliced(last, rest, kPanel - rest)),
+                  schedule.constant(scalar_tensor(0, DType::float32)));
+  }
   return out;
 }
 
 void MatMul::infer(Inference& in) const {
   in.expect_float32();
   in.expect_same_dtype(1, 2);
+  check_int16_depth(int16_depth, int16_depth != 0 ? shape_of_b(*this, in)[0] : 0);
   check_product_expr(epilogue, in, Op::kInputsBeforeEpilogue);
   in.set_broadcast_shape(product_shape(*this, in), Op::kInputsBeforeEpilogue);
 }
@@ -127,7 +150,7 @@ Operand MatMul::prepare(Call& call) const {
       call.allocate_strided(!shape.empty() && wanted.back() == usual.back() ? wanted : usual)};
   operands.insert(operands.end(), call.operands.begin(), call.operands.end());
   // A is read once for each block of columns, which across its rows is dearer than one copy.
-  if (!column_vector && shape.back() > kTileColumns) {
+  if (int16_depth > 0 || (!column_vector && shape.back() > kTileColumns)) {
     operands[1] = call.schedule.contiguous_along(call[0], call.rank(0) - 1);
   }
 
@@ -142,6 +165,7 @@ Operand MatMul::prepare(Call& call) const {
   }
   Product product = arrange(layouts, packed ? 3 : 2);
   product.packed = packed;
+  product.int16_depth = int16_depth;
   launch_product(call.schedule, "matmul", std::move(product), epilogue, operands);
   return operands[0];
 }
@@ -150,16 +174,19 @@ std::optional<Packing> MatMul::pack(const Inference& in) const {
   const Tensor& b = in.fact(1).constant;
   if (packed_columns != 0 || b.dim() != 2 || b.numel() == 0 || b.dtype() != DType::float32)
     return {};
-  return Packing{PackPanels{}, MatMul{b.shape()[1], epilogue}};
+  return Packing{PackPanels{}, MatMul{b.shape()[1], epilogue, int16_depth}};
+}
+
+InPlace in_place_of(const Epilogue& epilogue) {
+  // The registers take in their addends before C is first written. The interpreter comes after.
+  return epilogue.reads_extras_late() ? InPlace{} : InPlace{Op::kInputsBeforeEpilogue};
 }
 
 void launch_product(Schedule& schedule, std::string_view name, Product product,
                     const Expr& epilogue, std::span<const Operand> operands) {
-  // The registers take in their addends before C is first written. The interpreter comes after.
-  constexpr int kFirstExtra = 2;
   product.prefetches = schedule.algorithms().prefetch;
   Epilogue split(epilogue, product.extras);
-  const InPlace in_place = split.reads_extras_late() ? InPlace{} : InPlace{kFirstExtra};
+  const InPlace in_place = in_place_of(split);
   schedule.launch(product_kernel(name, std::move(product), std::move(split), schedule.threads()),
                   operands, in_place);
 }

@@ -5,7 +5,9 @@
 
 namespace tilecast {
 
+class Epilogue;
 class Schedule;
+struct InPlace;
 struct Product;
 
 /// [batch..., depth, columns] as [batch..., panels, depth, 16], the form that weights are kept in.
@@ -21,10 +23,12 @@ struct MatMul {
   static constexpr bool kFloat32 = true;
   int64_t packed_columns = 0;  ///< If not 0, B is one matrix of so many columns, in panels.
   Expr epilogue = Expr::input(0, DType::float32);
+  int64_t int16_depth = 0;  ///< If not 0, A and B come from Quantize with so many words in blocks.
 
   void attributes(Attributes& visit) {
     visit("packed_columns", packed_columns);
     visit("epilogue", epilogue);
+    visit("int16_depth", int16_depth);
   }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
@@ -33,6 +37,12 @@ struct MatMul {
   }
   std::optional<Packing> pack(const Inference& in) const;
 };
+
+/// Which inputs of a product with this epilogue its result may overwrite.
+InPlace in_place_of(const Epilogue& epilogue);
+
+/// [batch..., rows..., columns] as [batch..., panels, rows..., 16].
+Operand copy_into_panels(Schedule& schedule, const Operand& matrices, int batch_axes);
 
 /// Launches the matrix engine on C, A, B and the extras of `epilogue`.
 void launch_product(Schedule& schedule, std::string_view name, Product product,

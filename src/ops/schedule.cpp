@@ -8,6 +8,7 @@
 #include "base/threads.h"
 #include "base/trace.h"
 #include "kernels/copy.h"
+#include "ops/derived.h"
 #include "ops/elementwise.h"
 
 namespace tilecast {
@@ -58,11 +59,16 @@ KernelWork work_of(const Step& step) {
 
 int64_t Step::scratch_stride() const { return round_up(kernel.scratch_bytes, 2 * kCacheLine); }
 
-void Step::run(std::span<std::byte* const> buffers, std::byte* scratch, int threads) const {
+std::array<std::byte*, kMaxOperands> Step::locate(std::span<std::byte* const> buffers) const {
   std::array<std::byte*, kMaxOperands> data;
   for (int i = 0; i < count(operands); ++i) {
     data[i] = buffers[operands[i].buffer] + operands[i].offset;
   }
+  return data;
+}
+
+void Step::run(std::span<std::byte* const> buffers, std::byte* scratch, int threads) const {
+  const std::array<std::byte*, kMaxOperands> data = locate(buffers);
   const int64_t stride = scratch_stride();
   const auto run_task = [&](int64_t task, int worker) {
     kernel.run({data.data(), scratch + worker * stride, task});
@@ -101,6 +107,10 @@ Tensor Schedule::value(const Operand& operand) const {
   Layout layout = operand.layout;
   layout.offset += whole.layout().offset;
   return {whole.storage(), operand.dtype, layout};
+}
+
+Operand Schedule::derive(const Op& op, const Operand& weights) {
+  return constant(derived_->get(op, value(weights), threads_));
 }
 
 Operand Schedule::call(const Op& op, std::span<const Operand> inputs, const Dims& wish) {

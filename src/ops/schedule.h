@@ -7,9 +7,12 @@
 #include <vector>
 
 #include "kernels/kernel.h"
+#include "layout/strided_loop.h"
 #include "ops/op.h"
 
 namespace tilecast {
+
+class DerivedWeights;
 
 struct Buffer {
   enum class Kind : std::uint8_t { temporary, constant, input, output };
@@ -46,6 +49,8 @@ struct Step {
 
   /// `buffers` has the address of each. Thread i has the scratch at `scratch + i * scratch_stride`.
   void run(std::span<std::byte* const> buffers, std::byte* scratch, int threads) const;
+  /// The operands' addresses, as a task takes them.
+  std::array<std::byte*, kMaxOperands> locate(std::span<std::byte* const> buffers) const;
   int64_t scratch_stride() const;
   int64_t scratch_bytes(int threads) const {
     return scratch_stride() * std::min<int64_t>(threads, kernel.tasks);
@@ -64,7 +69,6 @@ struct Algorithms {
   bool parallel_steps = true;
   bool prefetch = true;
   bool winograd = true;
-  bool depth_first = true;
 };
 
 /// Memory that a result should go into, given the axis order that its operator would choose.
@@ -72,8 +76,9 @@ using Offer = std::function<std::optional<Operand>(const Dims& order)>;
 
 class Schedule {
  public:
-  explicit Schedule(int threads, const Algorithms& algorithms = {})
-      : threads_(threads), algorithms_(algorithms) {}
+  explicit Schedule(int threads, const Algorithms& algorithms = {},
+                    DerivedWeights* derived = nullptr)
+      : threads_(threads), algorithms_(algorithms), derived_(derived) {}
 
   int threads() const { return threads_; }
   const Algorithms& algorithms() const { return algorithms_; }
@@ -95,6 +100,13 @@ class Schedule {
 
   /// The value of a constant or a fixed input, or of a view of one. Otherwise undefined.
   Tensor value(const Operand& operand) const;
+
+  /// Whether `weights` are constant, and there is a place to keep other forms of them.
+  bool can_derive(const Operand& weights) const {
+    return derived_ != nullptr && buffers_[weights.buffer].kind == Buffer::Kind::constant;
+  }
+  /// `op` of such weights, as a constant.
+  Operand derive(const Op& op, const Operand& weights);
 
   /// Checks and prepares `op`. `wish` is the memory order in which its result is wanted, if any.
   Operand call(const Op& op, std::span<const Operand> inputs, const Dims& wish = {});
@@ -130,6 +142,7 @@ class Schedule {
 
   int threads_;
   Algorithms algorithms_;
+  DerivedWeights* derived_;
   Offer offer_;
   std::vector<std::pair<int, std::string_view>> notes_;
   int origin_ = -1;

@@ -15,6 +15,10 @@ std::vector<std::string> rewrite_names();
 /// Applies every rewrite but the `disabled` ones, and returns the matches that it turned down.
 std::vector<Declined> optimize(Graph& graph, std::span<const std::string> disabled);
 
+/// Moves products to block-scaled int16, but for the nodes whose names match a wildcard pattern in
+/// `keep_exact`. Returns those that stay in float32.
+std::vector<Declined> use_int16(Graph& graph, std::span<const std::string> keep_exact);
+
 /// Puts constant weights in the form that their kernels read.
 void pack_weights(Graph& graph);
 

@@ -13,8 +13,6 @@ namespace {
 
 // A plan of a BERT-sized model holds some 300 KiB.
 constexpr std::size_t kShapesKept = 128;
-// More callers than this at once allocate their arenas afresh.
-constexpr int kIdleWorkspaces = 16;
 
 void append_layout(std::vector<int64_t>& key, const Tensor& tensor) {
   key.push_back(tensor.dim());
@@ -32,40 +30,29 @@ void append_values(std::vector<int64_t>& key, const Tensor& tensor) {
   }
 }
 
-void reserve_arena(Executable::Workspace& workspace, const Plan& plan) {
-  if (workspace.arena_bytes >= plan.arena.bytes) return;
-  // Untouched pages cost nothing, and a run of growing shapes should not start anew each time.
-  workspace.arena = nullptr;
-  workspace.arena_bytes = plan.arena.bytes + plan.arena.bytes / 4;
-  workspace.arena = allocate_unpooled(workspace.arena_bytes);
-}
-
-std::byte* address_of(const Tensor& tensor) {
-  return static_cast<std::byte*>(const_cast<void*>(tensor.data_ptr()));
-}
-
 }  // namespace
 
 Executable::Executable(std::unique_ptr<const Graph> graph, const Algorithms& algorithms)
     : graph_(std::move(graph)),
       staged_(*graph_),
       algorithms_(algorithms),
-      plans_(kShapesKept * staged_.stages.size()) {}
+      plans_(kShapesKept * staged_.stages.size()) {
+  idle_.reserve(kWorkspacesKept);
+}
 
 void Executable::prepare(std::span<const Dims> shapes) {
   // A plan that depends on an input's values cannot be made ahead.
   if (std::ranges::any_of(staged_.stages[0].inputs, &Stage::Transfer::sets_shape)) return;
-  with_workspace([&](Workspace& workspace) {
-    for (int i = 0; i < count(shapes); ++i) {
-      workspace.slots[i] = {nullptr, graph_->inputs()[i].info.dtype, Layout::dense(shapes[i])};
-    }
-    const std::shared_ptr<const Plan> plan = find_plan(0, workspace);
-    prepared_[workspace.key] = plan;
-    reserve_arena(workspace, *plan);
-  });
+  const Lease workspace = borrow();
+  for (int i = 0; i < count(shapes); ++i) {
+    workspace->slots[i] = {nullptr, graph_->inputs()[i].info.dtype, Layout::dense(shapes[i])};
+  }
+  workspace->plan = find_plan(0, *workspace);
+  prepared_[workspace->key] = workspace->plan;
+  workspace->reserve();
 }
 
-void Executable::with_workspace(FunctionRef<void(Workspace&)> use) const {
+Executable::Lease Executable::borrow() const {
   std::unique_ptr<Workspace> workspace;
   if (const auto lock = lock_shared_state(); !idle_.empty()) {
     workspace = std::move(idle_.back());
@@ -73,26 +60,26 @@ void Executable::with_workspace(FunctionRef<void(Workspace&)> use) const {
   }
   if (!workspace) workspace = std::make_unique<Workspace>();
   workspace->slots.resize(staged_.slots);
-  {
-    const FloatMode mode(Denormals::keep);
-    use(*workspace);
-  }
-  workspace->slots.clear();
-  const auto lock = lock_shared_state();
-  if (count(idle_) < kIdleWorkspaces) idle_.push_back(std::move(workspace));
+  return {workspace.release(), GiveBack{this}};
 }
 
-void Executable::run(Workspace& workspace) const {
+void Executable::GiveBack::operator()(Workspace* workspace) const {
+  std::unique_ptr<Workspace> owned(workspace);
+  owned->slots.clear();
+  owned->plan = nullptr;
+  const auto lock = lock_shared_state();
+  if (count(owner->idle_) < kWorkspacesKept) owner->idle_.push_back(std::move(owned));
+}
+
+void Executable::run(std::span<Workspace* const> workspaces) const {
   const TracedCall call("run");
-  for (int stage = 0; stage < count(staged_.stages); ++stage) {
-    execute(staged_.stages[stage], *find_plan(stage, workspace), workspace);
-  }
+  for (int stage = 0; stage < count(staged_.stages); ++stage) run_stage(stage, workspaces);
 }
 
 std::vector<std::shared_ptr<const Plan>> Executable::plan(Workspace& workspace) const {
   std::vector<std::shared_ptr<const Plan>> plans;
   for (int stage = 0; stage < count(staged_.stages); ++stage) {
-    if (stage > 0) execute(staged_.stages[stage - 1], *plans.back(), workspace);
+    if (stage > 0) run_stage(stage - 1, std::array{&workspace});
     plans.push_back(find_plan(stage, workspace));
   }
   return plans;
@@ -115,35 +102,23 @@ std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspac
   }
   return plans_.get(key, [&] {
     return make_plan(staged_, staged_.stages[stage], workspace.slots, graph_->dims().evaluate(key),
-                     graph_->threads(), algorithms_);
+                     Schedule(graph_->threads(), algorithms_, &derived_));
   });
 }
 
-void Executable::execute(const Stage& stage, const Plan& plan, Workspace& workspace) const {
-  reserve_arena(workspace, plan);
-  std::byte* const arena = workspace.arena.get();
-  std::vector<std::byte*>& addresses = workspace.addresses;
-  addresses.resize(plan.buffers.size());
-  for (int i = 0; i < count(addresses); ++i) {
-    const Buffer& buffer = plan.buffers[i];
-    addresses[i] =
-        buffer.kind == Buffer::Kind::constant ? address_of(buffer.value) : arena + plan.offsets[i];
+void Executable::run_stage(int stage, std::span<Workspace* const> workspaces) const {
+  // A profile follows one plan at a time.
+  if (workspaces.size() > 1 && tracing()) {
+    for (Workspace* const& workspace : workspaces) run_stage(stage, {&workspace, 1});
+    return;
   }
-  for (int i = 0; i < count(stage.inputs); ++i) {
-    addresses[i] = address_of(workspace.slots[stage.inputs[i].slot]);
+  const FloatMode mode(Denormals::keep);
+  for (Workspace* workspace : workspaces) {
+    workspace->plan = find_plan(stage, *workspace);
+    workspace->bind(staged_.stages[stage]);
   }
-  for (int i = 0; i < count(stage.outputs); ++i) {
-    const auto& [buffer, dtype, shape] = plan.outputs[i];
-    addresses[buffer] = address_of(workspace.slots[stage.outputs[i].slot] = empty(shape, dtype));
-  }
-  const PlanTrace trace(*this, plan);
-  for (int i = 0; i < count(plan.steps); ++i) {
-    try {
-      plan.steps[i].run(addresses, arena + plan.scratch[i], graph_->threads());
-    } catch (const Error& error) {
-      throw error_in(node(plan.steps[i].origin), error);
-    }
-  }
+  const PlanTrace trace(*this, *workspaces.front()->plan);
+  execute(staged_, workspaces, graph_->threads());
 }
 
 }  // namespace tilecast

@@ -7,10 +7,9 @@
 #include <span>
 #include <vector>
 
-#include "base/function_ref.h"
-#include "base/memory.h"
 #include "ops/blaze.h"
-#include "runtime/plan.h"
+#include "ops/derived.h"
+#include "runtime/executor.h"
 
 namespace tilecast {
 
@@ -28,26 +27,31 @@ class Executable {
   const Graph& graph() const { return *graph_; }
   const Node& node(int number) const { return *staged_.entries[number].node; }
 
-  /// What a call works in. It is reused, so that a warm call allocates nothing but its outputs.
-  struct Workspace {
-    std::vector<Tensor> slots;  ///< The graph's inputs, then its outputs, then inner values.
-    std::vector<int64_t> key;
-    std::vector<std::byte*> addresses;
-    Block arena;
-    int64_t arena_bytes = 0;
+  struct GiveBack {
+    const Executable* owner;
+    void operator()(Workspace* workspace) const;
   };
+  using Lease = std::unique_ptr<Workspace, GiveBack>;
+  /// How many workspaces are kept. More callers than this at once allocate their arenas afresh.
+  static constexpr int kWorkspacesKept = 16;
 
-  /// Calls `use` with a workspace whose slots are empty.
-  void with_workspace(FunctionRef<void(Workspace&)> use) const;
+  /// A workspace whose slots are empty.
+  Lease borrow() const;
 
-  /// Fills the output slots from the input slots, which must fit the graph's inputs.
-  void run(Workspace& workspace) const;
+  /// Fills the output slots of each workspace from its input slots, which must fit the graph's
+  /// inputs.
+  void run(std::span<Workspace* const> workspaces) const;
+  void run(const Lease& workspace) const { run(std::array{workspace.get()}); }
+  /// The size of the first stage's arena for the input slots.
+  int64_t first_arena_bytes(Workspace& workspace) const {
+    return find_plan(0, workspace)->arena.bytes;
+  }
   /// The plans for the input slots. It runs only the stages that later shapes depend on.
   std::vector<std::shared_ptr<const Plan>> plan(Workspace& workspace) const;
 
  private:
   std::shared_ptr<const Plan> find_plan(int stage, Workspace& workspace) const;
-  void execute(const Stage& stage, const Plan& plan, Workspace& workspace) const;
+  void run_stage(int stage, std::span<Workspace* const> workspaces) const;
 
   static inline std::atomic<int> made_ = 0;
   int id_ = made_++;
@@ -55,6 +59,7 @@ class Executable {
   StagedGraph staged_;
   Algorithms algorithms_;
   std::map<std::vector<int64_t>, std::shared_ptr<const Plan>> prepared_;
+  mutable DerivedWeights derived_;
   mutable BlazeCache<Plan> plans_;
   mutable std::vector<std::unique_ptr<Workspace>> idle_;
 };

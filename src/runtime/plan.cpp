@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "layout/axes.h"
 #include "ops/assemble.h"
+#include "runtime/placement.h"
 #include "tensor/values.h"
 
 namespace tilecast {
@@ -14,11 +15,10 @@ namespace {
 
 class Planner {
  public:
-  Planner(const StagedGraph& graph, std::span<const std::optional<int64_t>> dims, int threads,
-          const Algorithms& algorithms)
+  Planner(const StagedGraph& graph, std::span<const std::optional<int64_t>> dims, Schedule schedule)
       : graph_(graph),
         dims_(dims),
-        schedule_(threads, algorithms),
+        schedule_(std::move(schedule)),
         operand_of_(graph.entries.size(), -1) {}
 
   Plan plan(const Stage& stage, std::span<const Tensor> slots) {
@@ -157,54 +157,15 @@ class Planner {
   std::map<int, Operand> concats_;
 };
 
-/// Gives each temporary buffer a lifetime in `values`, and returns which. A buffer whose first
-/// writer may overwrite an input that dies there continues that input's.
-std::vector<int> find_lifetimes(const Plan& plan, std::vector<Lifetime>& values) {
-  std::vector<int> last_use(plan.buffers.size());
-  for (int step = 0; step < count(plan.steps); ++step) {
-    for (const Access& access : plan.steps[step].operands) last_use[access.buffer] = step;
-  }
-  std::vector<int> value_of(plan.buffers.size(), -1);
-  for (int step = 0; step < count(plan.steps); ++step) {
-    const int out = plan.steps[step].operands[0].buffer;
-    const Buffer& buffer = plan.buffers[out];
-    if (buffer.kind != Buffer::Kind::temporary || value_of[out] >= 0) continue;
-    for (const int in : plan.steps[step].reusable) {
-      if (value_of[in] >= 0 && last_use[in] == step && plan.buffers[in].bytes == buffer.bytes) {
-        value_of[out] = value_of[in];
-      }
-    }
-    if (value_of[out] < 0) {
-      value_of[out] = count(values);
-      values.push_back({buffer.bytes, step, step});
-    }
-    values[value_of[out]].last = last_use[out];
-  }
-  return value_of;
-}
-
-void place(Plan& plan, int threads) {
-  std::vector<Lifetime> values;
-  const std::vector<int> value_of = find_lifetimes(plan, values);
-  std::vector<int> scratch_of(plan.steps.size(), -1);
-  for (int step = 0; step < count(plan.steps); ++step) {
-    if (plan.steps[step].kernel.scratch_bytes == 0) continue;
-    scratch_of[step] = count(values);
-    values.push_back({plan.steps[step].scratch_bytes(threads), step, step});
-  }
-  plan.arena = place_in_arena(values);
-  const auto offset = [&](int value) { return value < 0 ? 0 : values[value].offset; };
-  std::ranges::transform(value_of, std::back_inserter(plan.offsets), offset);
-  std::ranges::transform(scratch_of, std::back_inserter(plan.scratch), offset);
-}
-
 }  // namespace
 
 Plan make_plan(const StagedGraph& graph, const Stage& stage, std::span<const Tensor> slots,
-               std::span<const std::optional<int64_t>> dims, int threads,
-               const Algorithms& algorithms) {
-  Plan plan = Planner(graph, dims, threads, algorithms).plan(stage, slots);
-  place(plan, threads);
+               std::span<const std::optional<int64_t>> dims, Schedule schedule) {
+  const int threads = schedule.threads();
+  const bool joins = threads > 1 && schedule.algorithms().parallel_steps;
+  Plan plan = Planner(graph, dims, std::move(schedule)).plan(stage, slots);
+  plan.rounds = find_rounds(plan.steps, joins);
+  place_buffers(plan, threads);
   return plan;
 }
 

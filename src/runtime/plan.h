@@ -22,14 +22,15 @@ struct Plan {
   std::vector<int64_t> offsets;  ///< In the arena, of each temporary buffer.
   std::vector<int64_t> scratch;  ///< In the arena, of each step's scratch.
   std::vector<Output> outputs;   ///< Contiguous, one for each of the stage's.
+  std::vector<Range> rounds;     ///< The steps in order. Those of one round run side by side.
   ArenaSize arena;
   std::vector<std::pair<int, std::string_view>> notes;  ///< A node, and why it takes a slow path.
 };
 
-/// `slots` holds the stage's inputs, and `dims` the values of the scalar program.
+/// `slots` holds the stage's inputs, and `dims` the values of the scalar program. `schedule` is
+/// empty.
 Plan make_plan(const StagedGraph& graph, const Stage& stage, std::span<const Tensor> slots,
-               std::span<const std::optional<int64_t>> dims, int threads,
-               const Algorithms& algorithms);
+               std::span<const std::optional<int64_t>> dims, Schedule schedule);
 
 /// `error`, said of the nodes that `node` does the work of.
 Error error_in(const Node& node, const Error& error);

@@ -1,0 +1,27 @@
+// Block-scaled int16, the form of both operands of a fast product.
+//
+// A row of float32 becomes a row of 32-bit words. Each block of up to kQuantBlock values is one
+// word for its scale, and then the values in pairs, padded with zeros to a multiple of 16. Values
+// that must stay exact follow the last block, as float32. Rows of weights are packed into panels
+// word by word, so word i of a row of A always meets row i of B.
+#pragma once
+
+#include <tilecast/layout.h>
+
+#include "kernels/kernel.h"
+
+namespace tilecast {
+
+inline constexpr int64_t kQuantBlock = 256;
+inline constexpr int64_t kQuantBlockWords = 1 + kQuantBlock / 2;
+
+/// The words that the blocks of `values` take.
+constexpr int64_t quantized_words(int64_t values) {
+  return ceil_div(values, kQuantBlock) + round_up(values, 16) / 2;
+}
+
+/// Quantises the last axis of `in`, which is contiguous like that of `out`. The other operands are
+/// a factor for each value, and the int64 positions of `exact` values to keep.
+Kernel quantize_kernel(const Layout& out, const Layout& in, int64_t exact);
+
+}  // namespace tilecast

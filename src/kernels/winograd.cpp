@@ -1,0 +1,254 @@
+// Winograd convolution for 3 by 3 filters with a stride of 1.
+//
+// A block is some tiles of the image by some output channels. It transforms its tiles, multiplies
+// them at each position, and transforms the sums back, all within one core's cache. A tile with an
+// outlier is computed directly instead, since the transforms would spread its rounding errors, or
+// its NaN, to outputs that do not depend on it.
+#include "kernels/winograd.h"
+
+#include <algorithm>
+#include <memory>
+
+#include "base/cpu.h"
+#include "base/float_mode.h"
+#include "kernels/winograd_transforms.h"
+
+namespace tilecast {
+namespace {
+
+constexpr int64_t kFloat = sizeof(float);
+constexpr int64_t kMostTiles = 8 * kTileRows;
+
+enum OperandIndex : std::uint8_t { kC, kImage, kTransformed, kFirstExtra };
+
+int64_t positions_of(int64_t m) { return (m + 2) * (m + 2); }
+
+class Convolver {
+ public:
+  Convolver(Winograd winograd, Epilogue epilogue, int threads)
+      : w_(std::move(winograd)),
+        epilogue_(std::move(epilogue)),
+        transforms_(winograd_transforms(w_.m)),
+        direct_(WindowRows::by_pixel(w_.image, w_.window, 0)),
+        channels_(w_.image.shape[1]),
+        pitch_(round_up(channels_, kPanel)),
+        columns_(w_.c.shape.back()),
+        positions_(positions_of(w_.m)),
+        down_(ceil_div(w_.window.output[0], w_.m)),
+        across_(ceil_div(w_.window.output[1], w_.m)),
+        tiles_(w_.image.shape[0] * down_ * across_),
+        zeros_(channels_) {
+    // Filters that fit in L2 share it with a small block. Larger ones are read from further away,
+    // once for each block, which a large block makes up for.
+    const bool filters_stay = positions_ * channels_ * columns_ * kFloat <= cpu().l2_bytes * 3 / 4;
+    const int64_t most = filters_stay ? 2 * kTileRows : kMostTiles;
+    const int64_t team = std::clamp<int64_t>(flops() / kTaskFlops, 1, threads);
+    tile_blocks_ = ceil_div(tiles_, most);
+    // Threads that share tiles each transform them, which is cheaper than each reading all filters.
+    if (tile_blocks_ % team != 0 && tile_blocks_ < 4 * team) {
+      column_parts_ = std::min(team, ceil_div(columns_, kTileColumns));
+    }
+    tile_blocks_ = even_row_blocks(tiles_, most, column_parts_, team);
+    // The extra line keeps the positions out of each other's cache sets.
+    input_stride_ = ceil_div(tiles_, tile_blocks_) * pitch_ + kPanel;
+    sum_stride_ = ceil_div(tiles_, tile_blocks_) * kTileColumns + kPanel;
+  }
+
+  int64_t tasks() const { return tile_blocks_ * column_parts_; }
+  int64_t flops() const { return 2 * positions_ * tiles_ * channels_ * columns_; }
+  int64_t scratch_bytes() const { return own_bytes() + epilogue_.scratch_bytes(); }
+
+  void run(const Task& task) const {
+    const FloatMode mode(Denormals::flush);
+    const Range tiles = even_part(tiles_, tile_blocks_, task.index / column_parts_);
+    const Range blocks =
+        even_part(ceil_div(columns_, kTileColumns), column_parts_, task.index % column_parts_);
+    auto* inputs = reinterpret_cast<float*>(task.scratch);
+    float* sums = inputs + positions_ * input_stride_;
+    std::array<Place, kMostTiles> places;
+    for (int64_t i = 0; i < tiles.size(); ++i) {
+      places[i] = place_of(tiles.begin + i);
+      places[i].tame =
+          transforms_.input(inputs + i * pitch_, input_stride_, pixels_of(places[i], task),
+                            task.operand<float>(kFirstExtra + count(w_.extras) + 1), channels_);
+    }
+    for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+      const Range columns = block_part(columns_, kTileColumns, block);
+      const int64_t next = (block + 1 < blocks.end ? block + 1 : blocks.begin) * kTileColumns;
+      multiply(sums, inputs, task.operand<float>(kTransformed), tiles.size(), columns, next);
+      for (int64_t i = 0; i < tiles.size(); ++i)
+        emit(places[i], sums + i * kTileColumns, columns, task);
+    }
+  }
+
+ private:
+  struct Place {
+    int64_t image, y, x;  ///< Of the tile's first output.
+    bool tame;
+  };
+
+  int64_t own_bytes() const { return positions_ * (input_stride_ + sum_stride_) * kFloat; }
+
+  Place place_of(int64_t tile) const {
+    const int64_t band = tile / across_;
+    return {band / down_, band % down_ * w_.m, tile % across_ * w_.m};
+  }
+
+  WinogradTransforms::Pixels pixels_of(const Place& place, const Task& task) const {
+    const Dims& strides = w_.image.strides;
+    const int64_t height = w_.image.shape[2];
+    const int64_t width = w_.image.shape[3];
+    const float* image = task.operand<float>(kImage) + place.image * strides[0];
+    const int64_t top = place.y - w_.window.pads_before[0];
+    const int64_t left = place.x - w_.window.pads_before[1];
+    WinogradTransforms::Pixels pixels;
+    const float** entry = pixels.all.data();
+    for (int64_t y = top; y < top + w_.m + 2; ++y) {
+      for (int64_t x = left; x < left + w_.m + 2; ++x) {
+        const bool inside = 0 <= y && y < height && 0 <= x && x < width;
+        *entry++ = inside ? image + y * strides[2] + x * strides[3] : zeros_.data();
+      }
+    }
+    // Rows 2 and m - 1 between them lie in the three that each output reads. Moved back into the
+    // image, an anchor still lies in the field of each output that exists.
+    for (int i = 0; i < 4; ++i) {
+      const int64_t y = std::clamp<int64_t>(top + (i / 2 == 0 ? 2 : w_.m - 1), 0, height - 1);
+      const int64_t x = std::clamp<int64_t>(left + (i % 2 == 0 ? 2 : w_.m - 1), 0, width - 1);
+      pixels.anchors[i] = image + y * strides[2] + x * strides[3];
+    }
+    return pixels;
+  }
+
+  /// The products at each position. Meanwhile the filters of the next are prefetched, or those of
+  /// the first position from `next_column` on.
+  void multiply(float* sums, const float* inputs, const float* filters, int64_t tiles,
+                Range columns, int64_t next_column) const {
+    static constexpr int64_t kNoOffset = 0;
+    const int64_t size = channels_ * kPanel;
+    const int64_t groups = ceil_div(tiles, kTileRows);
+    std::array<const float*, kTileRows> starts;
+    Tile tile{.columns = round_up(columns.size(), kPanel),
+              .a = starts.data(),
+              .tap_offsets = &kNoOffset,
+              .depth = channels_,
+              .b = filters + columns.begin * channels_ * positions_,
+              .panel_stride = positions_ * size,
+              .ahead_step = w_.prefetches ? ceil_div(kPanel, groups) : 0,
+              .c_stride = kTileColumns};
+    for (int64_t position = 0; position < positions_; ++position, tile.b += size) {
+      const float* next = position + 1 < positions_
+                              ? tile.b + size
+                              : filters + next_column * channels_ * positions_;
+      for (int64_t group = 0; group < groups; ++group) {
+        const Range rows = even_part(tiles, groups, group);
+        tile.rows = rows.size();
+        for (int64_t r = 0; r < tile.rows; ++r)
+          starts[r] = inputs + position * input_stride_ + (rows.begin + r) * pitch_;
+        tile.ahead = next + group * channels_ * tile.ahead_step;
+        tile.c = sums + position * sum_stride_ + rows.begin * kTileColumns;
+        dot_(tile);
+      }
+    }
+  }
+
+  /// Writes one tile's outputs, with the epilogue.
+  void emit(const Place& place, const float* sums, Range columns, const Task& task) const {
+    const int64_t height = w_.window.output[0];
+    const int64_t width = w_.window.output[1];
+    const int64_t first = (place.image * height + place.y) * width + place.x;
+    const int64_t line_count = std::min(w_.m, height - place.y);
+    std::array<Tile, 4> lines;
+    std::array<std::array<Plane, kMaxOperands - 1>, 4> planes;
+    for (int64_t y = 0; y < line_count; ++y) {
+      const auto plane = [&](int operand, const Layout& layout, int64_t size) {
+        return Plane{task.data[operand], layout.strides[1], layout.strides[2]}.from(
+            first + y * width, columns.begin, size);
+      };
+      planes[y][0] = plane(kC, w_.c, kFloat);
+      for (int i = 0; i < count(w_.extras); ++i)
+        planes[y][1 + i] = plane(kFirstExtra + i, w_.extras[i], epilogue_.size(i));
+      lines[y].rows = std::min(w_.m, width - place.x);
+      lines[y].columns = columns.size();
+      epilogue_.configure(lines[y], planes[y].data(), true, true);
+    }
+    if (place.tame) transforms_.output(sums, sum_stride_, std::span(lines).first(line_count));
+    for (int64_t y = 0; y < line_count; ++y) {
+      if (!place.tame) convolve_directly(lines[y], first + y * width, columns, task);
+      epilogue_.finish(planes[y].data(), lines[y].rows, columns.size(), task.scratch + own_bytes());
+    }
+  }
+
+  void convolve_directly(Tile& line, int64_t first_pixel, Range columns, const Task& task) const {
+    WindowRows::Table table;
+    direct_.point(line, table, task.operand<float>(kImage), first_pixel, {0, direct_.taps()},
+                  {0, channels_});
+    line.depth = channels_;
+    line.panel_stride = direct_.taps() * channels_ * kPanel;
+    line.ahead = line.b = task.operand<float>(kFirstExtra + count(w_.extras)) +
+                          columns.begin / kPanel * line.panel_stride;
+    dot_(line);
+  }
+
+  Winograd w_;
+  Epilogue epilogue_;
+  WinogradTransforms transforms_;
+  Microkernel dot_ = microkernel(Combine::dot);
+  WindowRows direct_;
+  int64_t channels_, pitch_, columns_, positions_, down_, across_, tiles_;
+  std::vector<float> zeros_;
+  int64_t tile_blocks_, column_parts_ = 1, input_stride_, sum_stride_;
+};
+
+}  // namespace
+
+int64_t best_winograd_tile(const Dims& image, const WindowGeometry& window, int64_t columns) {
+  // Costs are in multiply-adds. Transforming a value takes as long as this many, and so does
+  // fetching a weight from memory, which goes on beside the arithmetic.
+  constexpr int64_t kTransform = 10;
+  const int64_t fetch = cpu().isa == Isa::avx512 ? 16 : 8;
+  const int64_t channels = image[1];
+  const int64_t weights = channels * round_up(columns, kPanel);
+  int64_t best = 0;
+  int64_t least = 9 * weights * std::max(image[0] * product(window.output), fetch) * 9 / 10;
+  for (const int64_t m : {2, 4}) {
+    const int64_t tiles = image[0] * ceil_div(window.output[0], m) * ceil_div(window.output[1], m);
+    const int64_t cost =
+        positions_of(m) *
+        (std::max(tiles, fetch) * weights +
+         kTransform * tiles * (round_up(channels, kPanel) + round_up(columns, kPanel)));
+    if (cost >= least) continue;
+    best = m;
+    least = cost;
+  }
+  return best;
+}
+
+Kernel winograd_filter_kernel(int64_t m, int64_t panels, int64_t channels) {
+  const int64_t size = channels * kPanel;
+  return {.name = "winograd_filters",
+          .tasks = panels,
+          .run = [=, transform = winograd_transforms(m).filters](const Task& task) {
+            transform(task.operand<float>(0) + task.index * positions_of(m) * size, size,
+                      task.operand<float>(1) + task.index * 9 * size, channels);
+          }};
+}
+
+Kernel winograd_kernel(Winograd winograd, Epilogue epilogue, int threads) {
+  const std::string_view algorithm = winograd.m == 2 ? "winograd F(2,3)" : "winograd F(4,3)";
+  int64_t floats = winograd.image.numel() + winograd.c.numel() +
+                   positions_of(winograd.m) * winograd.image.shape[1] * winograd.c.shape.back();
+  for (const Layout& extra : winograd.extras)
+    floats += extra.strides[1] != 0 ? extra.numel() : extra.shape.back();
+  const auto convolver =
+      std::make_shared<const Convolver>(std::move(winograd), std::move(epilogue), threads);
+  return {.name = "conv",
+          .tasks = convolver->tasks(),
+          .scratch_bytes = convolver->scratch_bytes(),
+          .flops = convolver->flops(),
+          .run = [convolver](const Task& task) { convolver->run(task); },
+          .algorithm = algorithm,
+          .matrix = true,
+          .bytes = floats * kFloat};
+}
+
+}  // namespace tilecast

@@ -1,0 +1,32 @@
+// Winograd convolution for 3 by 3 filters with a stride of 1.
+#pragma once
+
+#include <vector>
+
+#include "kernels/epilogue.h"
+#include "kernels/kernel.h"
+#include "kernels/window_rows.h"
+
+namespace tilecast {
+
+/// The side of the output tile, 2 or 4, at which a convolution of `image`, [images, channels,
+/// height, width], costs least; or 0 if the direct one does. It depends on the shapes and the CPU.
+int64_t best_winograd_tile(const Dims& image, const WindowGeometry& window, int64_t columns);
+
+/// From [panels, 9 * channels, kPanel] to [panels, positions, channels, kPanel].
+Kernel winograd_filter_kernel(int64_t m, int64_t panels, int64_t channels);
+
+/// The kernel's operands are C, the image, the transformed filters, the extras, the plain filters
+/// in panels, and the largest squared weight of each input channel.
+struct Winograd {
+  int64_t m;
+  Layout image;  ///< With contiguous channels.
+  WindowGeometry window;
+  Layout c;                    ///< [1, pixels, columns]
+  std::vector<Layout> extras;  ///< Likewise.
+  bool prefetches = true;
+};
+
+Kernel winograd_kernel(Winograd winograd, Epilogue epilogue, int threads);
+
+}  // namespace tilecast

@@ -1,0 +1,20 @@
+// Forms of weights that are made when a plan first asks, and shared by all plans.
+#include "ops/derived.h"
+
+#include "base/shared_lock.h"
+#include "ops/eager.h"
+
+namespace tilecast {
+
+Tensor DerivedWeights::get(const Op& op, const Tensor& weights, int threads) {
+  const std::pair key(weights.data_ptr(), to_string(op) + to_string(weights.shape()));
+  if (const auto lock = lock_shared_state(); entries_.contains(key)) return entries_.at(key);
+  const Tensor made = evaluate(op, {&weights, 1}, threads, [&](int64_t bytes) {
+    const auto lock = lock_shared_state();
+    return arena_.allocate(bytes);
+  });
+  const auto lock = lock_shared_state();
+  return entries_.emplace(key, made).first->second;
+}
+
+}  // namespace tilecast

@@ -1,0 +1,24 @@
+// Forms of weights that are made when a plan first asks, and shared by all plans.
+#pragma once
+
+#include <map>
+#include <string>
+#include <utility>
+
+#include "base/memory.h"
+#include "ops/op.h"
+
+namespace tilecast {
+
+/// Any thread may call it. There is one entry for each weight and form, so it is bounded.
+class DerivedWeights {
+ public:
+  /// `op` of `weights`, which must live as long as this does.
+  Tensor get(const Op& op, const Tensor& weights, int threads);
+
+ private:
+  std::map<std::pair<const void*, std::string>, Tensor> entries_;
+  WeightArena arena_;
+};
+
+}  // namespace tilecast

@@ -1,0 +1,48 @@
+// Block-scaled int16 for the operands of a fast product.
+#include "ops/quantize.h"
+
+#include "kernels/quantize.h"
+#include "layout/axes.h"
+#include "ops/schedule.h"
+
+namespace tilecast {
+
+void Quantize::infer(Inference& in) const {
+  check(in.dtype(0) == DType::float32 && in.dtype(1) == DType::float32 &&
+            in.dtype(2) == DType::int64 && in.rank(1) == 1 && in.rank(2) == 1 &&
+            is_known(in.shape(1)),
+        "quantising takes float32 data, a list of factors and a list of positions");
+  Shape shape = in.shape(0);
+  const int along = normalize_axis(axis, shape.size());
+  const Dim size = in.shape(1)[0];
+  if (differ(shape[along], size)) {
+    fail(ErrorKind::value, "the weights expect {} values on axis {}, but {} has {}", size, along,
+         in.describe(0), shape[along]);
+  }
+  shape[along] = quantized_words(size.value()) + in.shape(2)[0];
+  in.set_shape(shape);
+}
+
+Operand Quantize::prepare(Call& call) const {
+  Schedule& schedule = call.schedule;
+  const int along = normalize_axis(axis, call.rank(0));
+  const Dims last = order_with_last(call.rank(0), along);
+  const Operand x = schedule.contiguous_along(call[0], along);
+  const Operand out = call.allocate(last);
+  schedule.launch(
+      quantize_kernel(out.layout.permuted(last), x.layout.permuted(last), call[2].shape()[0]),
+      {out, x, schedule.contiguous(call[1]), schedule.contiguous(call[2])});
+  return out;
+}
+
+Dims Quantize::wish(int input, int rank, const Dims& /*order*/) const {
+  return input == 0 ? order_with_last(rank, normalize_axis(axis, rank)) : Dims{};
+}
+
+void check_int16_depth(int64_t int16_depth, Dim depth) {
+  check(int16_depth == 0 ||
+            (int16_depth > kQuantBlockWords / 16 && depth.known() && int16_depth <= depth.value()),
+        "{} of {} words cannot be int16 blocks", int16_depth, depth);
+}
+
+}  // namespace tilecast

@@ -1,0 +1,14 @@
+// The Winograd path of a convolution.
+#pragma once
+
+#include "kernels/matrix_engine.h"
+#include "ops/schedule.h"
+
+namespace tilecast {
+
+/// Launches `product`, a convolution of one group whose operands are C, the image, the filters in
+/// panels and the extras, as a Winograd convolution. Returns false where that would not gain.
+bool launch_winograd(Schedule& schedule, const Product& product, const WindowGeometry& window,
+                     const Expr& epilogue, std::span<const Operand> operands);
+
+}  // namespace tilecast

@@ -1,0 +1,109 @@
+// Running plans: one alone, or several of one graph in step with each other.
+#include "runtime/executor.h"
+
+#include <algorithm>
+#include <limits>
+
+#include "base/threads.h"
+#include "base/trace.h"
+
+namespace tilecast {
+namespace {
+
+using Share = Workspace::Share;
+
+std::byte* address_of(const Tensor& tensor) {
+  return static_cast<std::byte*>(const_cast<void*>(tensor.data_ptr()));
+}
+
+/// Calls `run(step, addresses, scratch)`, and says of an error which nodes it arose in.
+void run_share(const StagedGraph& graph, const Share& share, const auto& run) {
+  const Workspace& owner = *share.owner;
+  const Step& step = owner.plan->steps[share.step];
+  try {
+    run(step, owner.addresses, owner.arena.get() + owner.plan->scratch[share.step]);
+  } catch (const Error& error) {
+    throw error_in(*graph.entries[step.origin].node, error);
+  }
+}
+
+void run_shares(const StagedGraph& graph, std::span<const Share> shares, int64_t tasks,
+                int threads) {
+  // A profile times each kernel by itself.
+  if (shares.size() == 1 || tracing()) {
+    for (const Share& share : shares) {
+      run_share(graph, share, [&](const Step& step, const auto& addresses, std::byte* scratch) {
+        step.run(addresses, scratch, threads);
+      });
+    }
+    return;
+  }
+  parallel_for(threads, tasks, [&](int64_t task, int worker) {
+    const Share& share = *std::prev(std::ranges::upper_bound(shares, task, {}, &Share::first_task));
+    run_share(graph, share, [&](const Step& step, const auto& addresses, std::byte* scratch) {
+      const int64_t own = task - share.first_task;
+      // There is scratch for each thread or for each task, whichever are fewer.
+      const int64_t slot = step.kernel.tasks < threads ? own : worker;
+      step.kernel.run({step.locate(addresses).data(), scratch + slot * step.scratch_stride(), own});
+    });
+  });
+}
+
+constexpr int kFinished = std::numeric_limits<int>::max();
+
+/// The node that the workspace's next step is for.
+int next_origin(const Workspace* workspace) {
+  const Plan& plan = *workspace->plan;
+  if (workspace->next_round == count(plan.rounds)) return kFinished;
+  return plan.steps[plan.rounds[workspace->next_round].begin].origin;
+}
+
+}  // namespace
+
+void Workspace::reserve() {
+  if (arena_bytes >= plan->arena.bytes) return;
+  // Untouched pages cost nothing, and a run of growing shapes should not start anew each time.
+  const int64_t bytes = plan->arena.bytes + plan->arena.bytes / 4;
+  arena = nullptr;
+  arena_bytes = 0;
+  arena = allocate_unpooled(bytes);
+  arena_bytes = bytes;
+}
+
+void Workspace::bind(const Stage& stage) {
+  reserve();
+  next_round = 0;
+  addresses.resize(plan->buffers.size());
+  for (int i = 0; i < count(addresses); ++i) {
+    const Buffer& buffer = plan->buffers[i];
+    addresses[i] = buffer.kind == Buffer::Kind::constant ? address_of(buffer.value)
+                                                         : arena.get() + plan->offsets[i];
+  }
+  for (int i = 0; i < count(stage.inputs); ++i)
+    addresses[i] = address_of(slots[stage.inputs[i].slot]);
+  for (int i = 0; i < count(stage.outputs); ++i) {
+    const auto& [buffer, dtype, shape] = plan->outputs[i];
+    addresses[buffer] = address_of(slots[stage.outputs[i].slot] = empty(shape, dtype));
+  }
+}
+
+void execute(const StagedGraph& graph, std::span<Workspace* const> workspaces, int threads) {
+  std::vector<Share>& shares = workspaces.front()->shares;
+  while (true) {
+    const int origin = next_origin(std::ranges::min(workspaces, {}, next_origin));
+    if (origin == kFinished) return;
+    shares.clear();
+    int64_t tasks = 0;
+    for (Workspace* workspace : workspaces) {
+      if (next_origin(workspace) != origin) continue;
+      const Range round = workspace->plan->rounds[workspace->next_round++];
+      for (int64_t step = round.begin; step < round.end; ++step) {
+        shares.push_back({workspace, step, tasks});
+        tasks += workspace->plan->steps[step].kernel.tasks;
+      }
+    }
+    run_shares(graph, shares, tasks, threads);
+  }
+}
+
+}  // namespace tilecast

@@ -1,0 +1,41 @@
+// Running plans: one alone, or several of one graph in step with each other.
+#pragma once
+
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "base/memory.h"
+#include "runtime/plan.h"
+
+namespace tilecast {
+
+/// What a call works in. It is reused, so that a warm call allocates nothing but its outputs.
+struct Workspace {
+  /// A step that runs beside others, and the number of its first task among all of theirs.
+  struct Share {
+    const Workspace* owner;
+    int64_t step;
+    int64_t first_task;
+  };
+
+  std::vector<Tensor> slots;  ///< The graph's inputs, then its outputs, then inner values.
+  std::vector<int64_t> key;
+  std::shared_ptr<const Plan> plan;   ///< Of the stage that is running.
+  std::vector<std::byte*> addresses;  ///< Of its buffers.
+  int next_round = 0;
+  std::vector<Share> shares;
+  Block arena;
+  int64_t arena_bytes = 0;
+
+  /// Makes the arena large enough for the plan.
+  void reserve();
+  /// Allocates the stage's outputs, and finds the address of every buffer.
+  void bind(const Stage& stage);
+};
+
+/// Runs each workspace's plan. The steps for one node go together for all of them, so that its
+/// weights are fetched once and small steps keep every thread busy.
+void execute(const StagedGraph& graph, std::span<Workspace* const> workspaces, int threads);
+
+}  // namespace tilecast
