@@ -137,7 +137,7 @@ std::string figure_table(const Comparison& comparison) {
 std::string kernel_table(std::vector<KernelPair> pairs) {
   const int all = count(pairs);
   std::erase_if(pairs, [](const KernelPair& pair) { return change_of(pair) == Change::none; });
-  const std::string title = fmt::format(
+  std::string title = fmt::format(
       "\nKernels, paired by node: {} of {} changed by more than the noise\n", pairs.size(), all);
   if (pairs.empty()) return title;
   pairs.resize(std::min(count(pairs), kChangesShown));

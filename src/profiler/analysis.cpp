@@ -147,7 +147,7 @@ ProfileReport analyse(const Recording& recording, LimitsFor limits_for) {
   add_totals(report, inside_ms);
 
   std::vector<KernelProfile> groups = rate_all(group_equal(recording.rows));
-  std::ranges::stable_sort(groups, std::greater(), &KernelProfile::time_ms);
+  std::ranges::sort(groups, std::greater(), &KernelProfile::time_ms);
   report.costliest.assign(groups.begin(), groups.begin() + std::min(kCostliest, count(groups)));
   report.verdict = judge(report, groups);
   return report;

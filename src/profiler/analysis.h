@@ -5,7 +5,7 @@
 
 namespace tilecast {
 
-using LimitsFor = FunctionRef<MachineLimits(int threads)>;
+using LimitsFor = MachineLimits (*)(int threads);
 
 /// A pure function: it measures nothing.
 ProfileReport analyse(const Recording& recording, LimitsFor limits_for);

@@ -73,7 +73,7 @@ std::vector<KernelPair> pair_kernels(std::span<const KernelTiming> before,
   std::erase_if(pairs, [](const KernelPair& pair) {
     return pair.before.kernels.empty() && pair.after.kernels.empty();
   });
-  std::ranges::stable_sort(pairs, std::greater(), [](const KernelPair& pair) {
+  std::ranges::sort(pairs, std::greater(), [](const KernelPair& pair) {
     return std::abs(pair.after.time.ms - pair.before.time.ms);
   });
   return pairs;

@@ -10,6 +10,7 @@ namespace {
 
 std::string machine(const MachineLimits& limits) {
   std::vector<std::string> levels;
+  levels.reserve(limits.gb_per_s.size());
   for (int i = 0; i < count(limits.gb_per_s); ++i) {
     levels.push_back(fmt::format("{} {:.0f} ({:.0f})", to_string(static_cast<MemoryLevel>(i)),
                                  limits.read_gb_per_s[i], limits.gb_per_s[i]));
@@ -68,7 +69,7 @@ std::string kernel_table(std::string_view title, std::span<const KernelProfile> 
 
 /// At most `most`, slowest first.
 std::vector<KernelProfile> slowest(std::vector<KernelProfile> kernels, int most) {
-  std::ranges::stable_sort(kernels, std::greater(), &KernelProfile::time_ms);
+  std::ranges::sort(kernels, std::greater(), &KernelProfile::time_ms);
   kernels.resize(std::min(count(kernels), most));
   return kernels;
 }
