@@ -91,11 +91,10 @@ struct ProfileReport {
   double vector_use = 0;  ///< Of the peak, while other kernels with arithmetic ran.
   std::optional<std::int64_t> cache_misses;
 
-  std::int64_t arena_bytes = 0;  ///< Of the largest plan.
-  std::int64_t peak_allocated_bytes =
-      0;                                 ///< The most held at once of what was allocated meanwhile.
-  std::int64_t peak_resident_bytes = 0;  ///< Of the process, since it started.
-  std::int64_t plan_hits = 0;            ///< In the caches of plans and prepared kernels.
+  std::int64_t arena_bytes = 0;           ///< Of the largest plan.
+  std::int64_t peak_allocated_bytes = 0;  ///< All the library's memory, weights included.
+  std::int64_t peak_resident_bytes = 0;   ///< Of the process, since it started.
+  std::int64_t plan_hits = 0;             ///< In the caches of plans and prepared kernels.
   std::int64_t plan_misses = 0;
   std::int64_t dropped_events = 0;  ///< Missing from the timeline, but not from any figure.
 

@@ -14,7 +14,6 @@
 #include "base/cpu.h"
 #include "base/integers.h"
 #include "base/shared_lock.h"
-#include "base/trace.h"
 
 namespace tilecast {
 namespace {
@@ -158,10 +157,12 @@ Block WeightArena::allocate(int64_t bytes) {
   if (!chunk_ && bytes < kTiny) return allocate_small(bytes);
   if (used_ + bytes > capacity_) {
     capacity_ = std::max(kChunk, bytes);
-    chunk_ = allocate_unpooled(capacity_);
+    const Mapping chunk = map(capacity_);
+    chunk_ = {chunk.data, [chunk](std::byte*) { unmap(chunk); }};
     used_ = 0;
   }
-  const Block block(chunk_, chunk_.get() + used_);
+  // Only what is handed out counts as allocated.
+  Block block = counted(chunk_.get() + used_, bytes, [chunk = chunk_](Mapping) {});
   used_ += round_up(bytes, kCacheLine);
   return block;
 }

@@ -108,16 +108,6 @@ void trace_cache_lookup(bool hit) {
   report(current_session, [&](Tracer& tracer) { tracer.on_cache_lookup(hit); });
 }
 
-Block trace_allocation(Block block, int64_t bytes) {
-  const int session = current_session;
-  report(session, [&](Tracer& tracer) { tracer.on_allocation(bytes); });
-  std::byte* const data = block.get();
-  return {data, [block = std::move(block), session, bytes](std::byte*) mutable {
-            block.reset();
-            report(session, [&](Tracer& tracer) { tracer.on_allocation(-bytes); });
-          }};
-}
-
 TracedPlan::TracedPlan() : entered_(tracing()) {
   if (entered_) outer_ = std::exchange(this_thread().plan, this);
 }

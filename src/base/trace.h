@@ -1,4 +1,4 @@
-// Trace events: what calls, kernels, caches and the allocator tell a profile while one records.
+// Trace events: what calls, kernels and caches tell a profile while one records.
 #pragma once
 
 #include <tilecast/dims.h>
@@ -11,7 +11,6 @@
 #include <vector>
 
 #include "base/integers.h"
-#include "base/memory.h"
 #include "base/threads.h"
 
 namespace tilecast {
@@ -91,8 +90,6 @@ class Tracer {
   /// `gap_ns` is what followed the call's last kernel.
   virtual void on_call(std::string_view name, const Lane& lane, int64_t gap_ns) = 0;
   virtual void on_cache_lookup(bool hit) = 0;
-  /// Negative when a block that was allocated during this trace is freed.
-  virtual void on_allocation(int64_t bytes) = 0;
 
  protected:
   ~Tracer() = default;
@@ -111,8 +108,11 @@ inline bool tracing() { return active_tracer.load(std::memory_order_relaxed) != 
 /// parallel_for, timed on each thread.
 void run_traced(const KernelWork& work, int threads, TaskFunction run);
 void trace_cache_lookup(bool hit);
-/// The same memory, counted until it is freed.
-Block trace_allocation(Block block, int64_t bytes);
+
+/// Runs work that is no step of a schedule on this thread, where a profile can see it.
+inline void run_kernel(const KernelWork& work, TaskFunction run) {
+  tracing() ? run_traced(work, 1, run) : parallel_for(1, work.tasks, run);
+}
 
 /// Marks a call into the library, whose time outside kernels counts as gaps. Only the outermost on
 /// a thread counts. `name` must outlive it.

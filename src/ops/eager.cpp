@@ -9,6 +9,7 @@
 #include "base/float_mode.h"
 #include "base/long_work.h"
 #include "base/queue.h"
+#include "base/trace.h"
 #include "layout/axes.h"
 #include "ops/assemble.h"
 #include "ops/blaze.h"
@@ -105,6 +106,9 @@ std::shared_ptr<const EagerPlan> find_plan(const EagerCall& call, Tensors tensor
         deliver(schedule, recipe(schedule, operands), has_out ? &operands.back() : nullptr);
     for (Step& step : schedule.steps()) {
       if (step.operation.empty()) step.operation = call.name;
+    }
+    for (Step& step : schedule.steps()) {
+      step.attribute(call.name, std::span(operands).first(call.inputs.size()), result);
     }
     return EagerPlan(std::move(schedule), result);
   });
@@ -223,6 +227,7 @@ void prepare_for_write(const Tensor& out) {
 }
 
 Tensor EagerCall::run(Recipe recipe) const {
+  const TracedCall traced(name);
   try {
     return run_call(*this, recipe);
   } catch (const Error& error) {

@@ -57,7 +57,8 @@ void map_into(Schedule& schedule, const Expr& expr, std::span<const Operand> inp
 }
 
 Tensor run_directly(const EagerMap& map, Formula formula, bool row_major) {
-  const std::array key{2 * map.key + (row_major ? 1 : 0)};
+  const std::array key{2 * map.key + (row_major ? 1 : 0),
+                       reinterpret_cast<int64_t>(map.copy_cause.data())};
   const EagerCall call{map.name, key, map.inputs, &map.out, 0, map.in_place};
   return call.run([&](Schedule& schedule, std::span<const Operand> operands) {
     const std::span inputs = operands.first(map.inputs.size());
@@ -67,6 +68,7 @@ Tensor run_directly(const EagerMap& map, Formula formula, bool row_major) {
     const Expr expr = formula(values);
     if (!map.out.defined()) return map_to_new(schedule, expr, inputs, row_major);
     map_into(schedule, expr.cast(map.out.dtype()), inputs, operands.back(), map.in_place);
+    for (Step& step : schedule.steps()) step.copy_cause = map.copy_cause;
     return operands.back();
   });
 }
@@ -101,7 +103,8 @@ Tensor run_through(const EagerMap& map, Formula formula, const Dims& shape) {
   inputs.reserve(readings.size());
   for (Reading& reading : readings) inputs.push_back(&(reading.fine = reading.fine.view(fine)));
   const Tensor out = map.out.defined() ? arranged(map.out).view(fine) : Tensor();
-  const Tensor result = run_directly({map.name, map.key, inputs, out, map.in_place}, formula, true);
+  const Tensor result =
+      run_directly({map.name, map.key, inputs, out, map.in_place, map.copy_cause}, formula, true);
   return out.defined() ? map.out : result.view(pick(shape, order)).permute(inverse(order));
 }
 
@@ -133,6 +136,12 @@ Tensor EagerMap::run(Formula formula) const {
     if (shape && product(*shape) > 0) return run_through(*this, formula, *shape);
   }
   return run_directly(*this, formula, false);
+}
+
+Tensor copy_for_layout(const Tensor& source, const Tensor& out, std::string_view cause) {
+  const std::array inputs{&source};
+  const EagerMap map{"copy", 0, inputs, out, false, cause};
+  return map.run([](std::span<const Expr> values) { return values[0]; });
 }
 
 Tensor ElementFunction::operator()(std::initializer_list<TensorOrScalar> operands,

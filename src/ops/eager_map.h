@@ -14,9 +14,14 @@ struct EagerMap {
   std::span<const Tensor* const> inputs;
   const Tensor& out;  ///< Takes the result in its own dtype. Undefined for new memory.
   bool in_place = true;
+  std::string_view copy_cause;  ///< A literal, if all it does is to copy for layout alone.
 
   Tensor run(FunctionRef<Expr(std::span<const Expr>)> formula) const;
 };
+
+/// Copies `source` into `out`, which has its dtype and new memory. Profiles show `cause`, a
+/// literal.
+Tensor copy_for_layout(const Tensor& source, const Tensor& out, std::string_view cause);
 
 enum class Promotion : std::uint8_t {
   common,      ///< The operands meet in their result_type.

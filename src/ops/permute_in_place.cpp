@@ -10,6 +10,7 @@
 #include <vector>
 
 #include "base/long_work.h"
+#include "base/trace.h"
 #include "kernels/copy.h"
 #include "layout/axes.h"
 #include "tensor/storage.h"
@@ -117,7 +118,19 @@ Tensor permute_in_place(const Tensor& x) {
   std::byte* const data = x.storage()->data();
   const int64_t size = size_of(x.dtype());
   const LongWork moving;
-  follow_cycles(data, form_runs(data, close_gaps(data, x.layout(), size), size), size);
+  const auto permute = [&](int64_t /*task*/, int /*worker*/) {
+    follow_cycles(data, form_runs(data, close_gaps(data, x.layout(), size), size), size);
+  };
+  const TracedCall call("reshape");
+  run_kernel({.name = "permute",
+              .algorithm = "in place",
+              .operation = "reshape",
+              .copy_cause = "a reshape reordered the elements within their own memory",
+              .shapes = std::array{x.shape(), x.shape()},
+              .compute = x.dtype(),
+              .bytes = 2 * x.numel() * size,
+              .output_bytes = x.numel() * size},
+             permute);
   return x.with_layout(Layout::dense(x.shape()));
 }
 

@@ -80,6 +80,14 @@ void Step::run(std::span<std::byte* const> buffers, std::byte* scratch, int thre
   }
 }
 
+void Step::attribute(std::string_view name, std::span<const Operand> inputs,
+                     const Operand& result) {
+  operation = name;
+  shapes.resize(inputs.size() + 1);
+  std::ranges::transform(inputs, shapes.begin(), &Operand::shape);
+  shapes.back() = result.shape();
+}
+
 Operand Schedule::add_buffer(Buffer buffer, DType dtype, const Layout& layout) {
   buffers_.push_back(std::move(buffer));
   return {dtype, layout, count(buffers_) - 1};
@@ -116,12 +124,7 @@ Operand Schedule::derive(const Op& op, const Operand& weights) {
 Operand Schedule::call(const Op& op, std::span<const Operand> inputs, const Dims& wish) {
   const std::size_t first = steps_.size();
   const Operand result = prepare(op, inputs, wish);
-  for (Step& step : std::span(steps_).subspan(first)) {
-    step.operation = op.name();
-    step.shapes.resize(inputs.size() + 1);
-    std::ranges::transform(inputs, step.shapes.begin(), &Operand::shape);
-    step.shapes.back() = result.shape();
-  }
+  for (Step& step : std::span(steps_).subspan(first)) step.attribute(op.name(), inputs, result);
   return result;
 }
 

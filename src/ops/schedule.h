@@ -46,6 +46,8 @@ struct Step {
   std::string_view operation;   ///< The outermost operator that launched it.
   std::vector<Dims> shapes;     ///< Of that operator's inputs, and then of its result.
   std::string_view copy_cause;  ///< Why it copies, if that is for layout alone.
+  /// Sets `operation` and `shapes`.
+  void attribute(std::string_view name, std::span<const Operand> inputs, const Operand& result);
 
   /// `buffers` has the address of each. Thread i has the scratch at `scratch + i * scratch_stride`.
   void run(std::span<std::byte* const> buffers, std::byte* scratch, int threads) const;

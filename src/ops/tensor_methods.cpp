@@ -22,7 +22,8 @@ Tensor copy_in_format(const Tensor& x, MemoryFormat format, std::string_view cau
   const Dims order = format_order(format, x.dim());
   const Tensor arranged = x.permute(order);
   if (!x.is_deferred()) return copy_of(arranged, cause).permute(inverse(order));
-  return empty(arranged.shape(), x.dtype()).copy_(arranged).permute(inverse(order));
+  return copy_for_layout(arranged, empty(arranged.shape(), x.dtype()), cause)
+      .permute(inverse(order));
 }
 
 }  // namespace
@@ -32,7 +33,8 @@ Tensor Tensor::contiguous(MemoryFormat format) const {
 }
 
 Tensor Tensor::clone(std::optional<MemoryFormat> format) const {
-  return format ? copy_in_format(*this, *format, {}) : convert(*this, dtype_, {});
+  if (!format) return convert(*this, dtype_, {});
+  return copy_in_format(*this, *format, is_contiguous(*format) ? "" : "clone() changed the format");
 }
 
 Tensor Tensor::to(DType dtype) const { return dtype == dtype_ ? *this : convert(*this, dtype, {}); }

@@ -3,7 +3,7 @@
 
 #include "base/cpu.h"
 #include "layout/axes.h"
-#include "ops/eager.h"
+#include "ops/eager_map.h"
 #include "ops/permute_in_place.h"
 #include "tensor/overlap.h"
 #include "tensor/reading.h"
@@ -78,7 +78,8 @@ Tensor reshape(Tensor x, const Dims& shape, const ReshapeOptions& options) {
     result = deferred_copy(x, target, !pads);
   }
   if (!options.align || is_aligned(result)) return result;
-  return empty_aligned(target, x.dtype()).copy_(result);
+  return copy_for_layout(result, empty_aligned(target, x.dtype()),
+                         "a reshape had to align its rows");
 }
 
 Tensor Tensor::flatten(int64_t first_axis, int64_t last_axis) const {

@@ -8,6 +8,7 @@
 #include <map>
 
 #include "base/cpu.h"
+#include "base/memory.h"
 #include "base/shared_lock.h"
 #include "base/trace.h"
 #include "kernels/peak.h"

@@ -1,6 +1,7 @@
 // Turns trace events into a recording of bounded size.
 #include "profiler/recorder.h"
 
+#include <tilecast/caches.h>
 #include <xxhash.h>
 
 #include "base/check.h"
@@ -109,6 +110,9 @@ void Recorder::on_kernel(const KernelEvent& event) {
   // A call may have begun during an earlier profile.
   recording_.totals.gap_ms += to_ms(std::min(event.gap_ns, event.caller.time.begin - begin_));
   add_events(event, row);
+  // A kernel's inputs, output and scratch are all alive when it ends.
+  int64_t& peak = recording_.totals.peak_allocated_bytes;
+  peak = std::max(peak, memory_stats().allocated_bytes);
   if (event.plan != nullptr && event.plan->arena_bytes() > recording_.totals.arena_bytes) {
     map_arena(*event.plan);
   }
@@ -126,11 +130,6 @@ void Recorder::on_call(std::string_view name, const Lane& lane, int64_t gap_ns) 
 
 void Recorder::on_cache_lookup(bool hit) {
   ++(hit ? recording_.totals.plan_hits : recording_.totals.plan_misses);
-}
-
-void Recorder::on_allocation(int64_t bytes) {
-  int64_t& peak = recording_.totals.peak_allocated_bytes;
-  peak = std::max(peak, allocated_ += bytes);
 }
 
 int Recorder::row_of(const KernelEvent& event) {

@@ -65,7 +65,6 @@ class Recorder final : Tracer {
   void on_kernel(const KernelEvent& event) override;
   void on_call(std::string_view name, const Lane& lane, int64_t gap_ns) override;
   void on_cache_lookup(bool hit) override;
-  void on_allocation(int64_t bytes) override;
 
   int row_of(const KernelEvent& event);
   void add_events(const KernelEvent& event, int row);
@@ -76,7 +75,6 @@ class Recorder final : Tracer {
   ProfileOptions options_;
   Recording recording_;
   std::unordered_map<std::uint64_t, int> rows_;  // By a hash of all that names the kernel.
-  int64_t allocated_ = 0;
   int64_t begin_ = 0;
   int64_t end_ = 0;  // 0 while it records.
 };

@@ -74,7 +74,8 @@ std::string headline(Wall wall) {
 std::string kernel_label(const KernelProfile& kernel) {
   std::string label = kernel.kernel;
   if (kernel.algorithm != "direct") label += " " + kernel.algorithm;
-  return kernel.compute == DType::float32 ? label : fmt::format("{} {}", label, kernel.compute);
+  const std::string type = to_string(kernel.compute);
+  return kernel.compute == DType::float32 || label.ends_with(type) ? label : label + " " + type;
 }
 
 std::string entry(std::string_view label, std::string_view text) {

@@ -9,6 +9,7 @@
 #include <thread>
 
 #include "base/event_counter.h"
+#include "base/memory.h"
 
 namespace tilecast {
 namespace {
@@ -71,19 +72,6 @@ TEST(Recorder, StaysBoundedAndStillCountsEverything) {
   int64_t flops = 0;
   for (const Recording::Row& row : recording.rows) flops += row.kernel.flops;
   EXPECT_EQ(flops, 2 * kCalls);
-}
-
-TEST(Recorder, FindsThePeakOfItsOwnAllocations) {
-  Block earlier;
-  {
-    const Recorder first({});
-    earlier = allocate(5000);
-  }
-  Recorder recorder({});
-  earlier = nullptr;
-  allocate(1000);
-  const std::array together{allocate(700), allocate(600)};
-  EXPECT_EQ(recorder.snapshot().totals.peak_allocated_bytes, 1300);
 }
 
 TEST(Samples, SpanTheWholeSeries) {
