@@ -58,10 +58,6 @@ nb::list run_many(const Model& model, const nb::iterable& feeds) {
   return results;
 }
 
-nb::tuple to_tuple(const Dims& dims) {
-  return nb::tuple(nb::cast(std::vector(dims.begin(), dims.end())));
-}
-
 nb::dict plan(const Model& model, nb::handle feeds) {
   const NamedTensors inputs = borrow_feeds(feeds);
   const PlanReport report = without_gil([&] { return model.plan(inputs); });
@@ -71,8 +67,8 @@ nb::dict plan(const Model& model, nb::handle feeds) {
     entry["kernel"] = step.kernel;
     entry["algorithm"] = step.algorithm;
     entry["nodes"] = step.nodes;
-    entry["shape"] = to_tuple(step.layout.shape);
-    entry["strides"] = to_tuple(step.layout.strides);
+    entry["shape"] = from_dims(step.layout.shape);
+    entry["strides"] = from_dims(step.layout.strides);
     entry["arena_offset"] = step.arena_offset;
     entry["bytes"] = step.bytes;
     entry["flops"] = step.flops;

@@ -60,6 +60,10 @@ def _readable(x: Tensor) -> NDArray[Any]:
     return (x.to("float32") if str(x.dtype) == "bfloat16" else x).numpy()
 
 
+def _unpickled(array: NDArray[Any], dtype: str) -> Tensor:
+    return _core.tensor(array, dtype)
+
+
 def _cast_to(dtype: str) -> Callable[[Tensor], Tensor]:
     def cast(self: Tensor) -> Tensor:
         return self.to(dtype)
@@ -89,7 +93,7 @@ _method(lambda self: int(self.item()), "__int__")
 _method(lambda self: float(self.item()), "__float__")
 _method(lambda self: self, "__pos__")
 _method(lambda self, value: bool((self == value).any()), "__contains__")
-_method(lambda self: (_core.tensor, (_readable(self), str(self.dtype))), "__reduce__")
+_method(lambda self: (_unpickled, (_readable(self), str(self.dtype))), "__reduce__")
 
 
 @_method

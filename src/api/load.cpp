@@ -1,4 +1,5 @@
 // From a file to a compiled model, and back.
+#include <tilecast/caches.h>
 #include <tilecast/threads.h>
 
 #include <algorithm>
@@ -65,7 +66,7 @@ tcm::Contents compile_onnx(const InputFile& input, const LoadOptions& options, i
   };
   contents.settings.notes = add_graph(onnx::Defaults::constant);
   if (has_defaults(file)) add_graph(onnx::Defaults::overridable);
-  trim_memory_pool();
+  empty_cache();
   return contents;
 }
 

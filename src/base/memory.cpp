@@ -146,8 +146,7 @@ Block allocate_unpooled(int64_t bytes) {
 
 MemoryStats memory_stats() { return {allocated_bytes, peak_bytes, pool().idle_bytes()}; }
 void reset_peak_memory_stats() { peak_bytes = allocated_bytes.load(); }
-void trim_memory_pool() { pool().trim(0); }
-void empty_cache() { trim_memory_pool(); }
+void empty_cache() { pool().trim(0); }
 
 Block WeightArena::allocate(int64_t bytes) {
   // Untouched pages cost nothing, so a chunk may be far larger than what it ends up holding.

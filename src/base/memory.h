@@ -19,9 +19,6 @@ Block allocate_unpooled(std::int64_t bytes);
 /// The first address from `data` on that starts a cache line.
 std::byte* align_to_cache_line(std::byte* data);
 
-/// Returns the pool's idle blocks to the operating system.
-void trim_memory_pool();
-
 /// Lays blocks that live and die together end to end, so that they share huge pages.
 class WeightArena {
  public:

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/visit_dtype.h"
+#include "kernels/expr_program.h"
 #include "kernels/scalar_functions.h"
 #include "kernels/targets.h"
 #include "layout/strided_loop.h"
@@ -101,42 +102,72 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tilecast {
 
+namespace {
+
+/// Converts a block into `tile`, keeping its contiguous direction. Returns where it then lies.
+Plane converted(const ExprProgram& program, const Plane& block, int64_t rows, int64_t columns,
+                std::byte* tile, std::byte* scratch) {
+  if (block.column_stride == 1 && block.row_stride != 1) {
+    program.run(std::array{Plane{tile, columns, 1}, block}.data(), rows, columns, scratch);
+    return {tile, columns, 1};
+  }
+  const Plane across{block.data, block.column_stride, block.row_stride};
+  program.run(std::array{Plane{tile, rows, 1}, across}.data(), columns, rows, scratch);
+  return {tile, 1, rows};
+}
+
+}  // namespace
+
 int64_t reduction_stretch(const Layout& in) { return in.strides.back() == 1 ? 8192 : 256; }
 
-Kernel reduce_kernel(Reduction reduction, DType dtype, const Layout& out, const Layout& in) {
+Kernel reduce_kernel(Reduction reduction, DType stored, DType dtype, const Layout& out,
+                     const Layout& in) {
   const int last = in.rank() - 1;
   const int64_t size = in.shape.back();
   const int64_t stride = in.strides.back();
   const int64_t stretch = reduction_stretch(in);
   const int64_t stretches = out.shape.back();
   const int64_t out_stride = out.strides.back();
-  const int64_t element = size_of(dtype);
+  const DType wide = compute_dtype(dtype);
+  const int64_t element = size_of(wide);
+  std::optional<ExprProgram> convert;
+  if (stored != dtype || dtype != wide)
+    convert.emplace(Expr::input(0, stored).cast(dtype).cast(wide));
 
   MergedAxes outer(std::array{in.selected(last, 0), out.selected(last, 0)});
   std::vector<int64_t> column_strides;
   const int64_t columns = outer.take(outer.shape.size() - 1, column_strides);
   // Side by side, 4 KiB of results stay in L1 while the input streams by.
   const int64_t length = std::clamp<int64_t>(size, 1, stretch);
-  const int64_t width = stride == 1 ? ceil_div(kTaskBytes, length * element) : 4096 / element;
+  const int64_t width =
+      stride == 1 || convert ? ceil_div(kTaskBytes, length * element) : 4096 / element;
   const int64_t blocks = ceil_div(columns, width);
   const int64_t items = outer.numel() * stretches * blocks;
   const int64_t tasks = task_count(items, std::min(width, columns) * length * element);
   const auto reduce = TC_DISPATCH(reducer)(reduction, dtype);
-  return {"reduce", tasks, 0, in.numel(), [=](const Task& task) {
-            const Range part = even_part(items, tasks, task.index);
-            for (int64_t item = part.begin; item < part.end; ++item) {
-              const int64_t index = item / blocks % stretches;
-              const Range along = block_part(size, stretch, index);
-              const Range across = block_part(columns, width, item % blocks);
-              std::array<int64_t, 2> offsets{};
-              outer.locate(item / blocks / stretches, offsets.data());
-              const Plane from{task.data[1] + offsets[0] * element, stride, column_strides[0]};
-              const Plane to{task.data[0] + offsets[1] * element, out_stride, column_strides[1]};
-              reduce(to.from(index, across.begin, element),
-                     from.from(along.begin, across.begin, element), across.size(), along.size(),
-                     stride);
-            }
-          }};
+  const int64_t scratch = convert ? convert->scratch_bytes() : 0;
+  const int64_t tile = convert ? std::min(width, columns) * length * element : 0;
+  return {
+      "reduce", tasks, scratch + tile, in.numel(), [=](const Task& task) {
+        const Range part = even_part(items, tasks, task.index);
+        for (int64_t item = part.begin; item < part.end; ++item) {
+          const int64_t index = item / blocks % stretches;
+          const Range along = block_part(size, stretch, index);
+          const Range across = block_part(columns, width, item % blocks);
+          std::array<int64_t, 2> offsets{};
+          outer.locate(item / blocks / stretches, offsets.data());
+          Plane from =
+              Plane{task.data[1] + offsets[0] * size_of(stored), stride, column_strides[0]}.from(
+                  along.begin, across.begin, size_of(stored));
+          if (convert && size > 0) {
+            from = converted(*convert, from, along.size(), across.size(), task.scratch + scratch,
+                             task.scratch);
+          }
+          const Plane to{task.data[0] + offsets[1] * element, out_stride, column_strides[1]};
+          reduce(to.from(index, across.begin, element), from, across.size(), along.size(),
+                 from.row_stride);
+        }
+      }};
 }
 
 }  // namespace tilecast

@@ -16,7 +16,8 @@ enum class Reduction : std::uint8_t { sum, product, max, min };
 int64_t reduction_stretch(const Layout& in);
 
 /// Reduces each stretch of the last axis of `in` to one element of the last axis of `out`.
-/// `dtype` is a compute type.
-Kernel reduce_kernel(Reduction reduction, DType dtype, const Layout& out, const Layout& in);
+/// The elements are `stored`, and count as `dtype`. `out` has the compute type of that.
+Kernel reduce_kernel(Reduction reduction, DType stored, DType dtype, const Layout& out,
+                     const Layout& in);
 
 }  // namespace tilecast

@@ -9,7 +9,7 @@
 
 namespace tilecast {
 
-void add_layout_to(std::vector<int64_t>& key, const Tensor& tensor) {
+void append_layout(std::vector<int64_t>& key, const Tensor& tensor) {
   key.push_back(tensor.dim());
   key.insert(key.end(), tensor.shape().begin(), tensor.shape().end());
   // The stride of an axis of size 1 is never used, and libraries differ in what they report.
@@ -17,7 +17,7 @@ void add_layout_to(std::vector<int64_t>& key, const Tensor& tensor) {
     key.push_back(tensor.shape()[axis] > 1 ? tensor.strides()[axis] : 0);
 }
 
-void add_values_to(std::vector<int64_t>& key, const Tensor& tensor) {
+void append_values(std::vector<int64_t>& key, const Tensor& tensor) {
   if (is_floating(tensor.dtype())) {
     for (const double value : to_doubles(tensor)) key.push_back(std::bit_cast<int64_t>(value));
   } else {

@@ -18,9 +18,9 @@
 namespace tilecast {
 
 /// Adds a tensor's shape and strides to a key.
-void add_layout_to(std::vector<std::int64_t>& key, const Tensor& tensor);
+void append_layout(std::vector<std::int64_t>& key, const Tensor& tensor);
 /// Adds its elements.
-void add_values_to(std::vector<std::int64_t>& key, const Tensor& tensor);
+void append_values(std::vector<std::int64_t>& key, const Tensor& tensor);
 
 /// Keeps the entries that were used last. Any thread may call it. A key must hold all that making
 /// the entry read.

@@ -91,8 +91,8 @@ std::shared_ptr<const EagerPlan> find_plan(const EagerCall& call, Tensors tensor
   for (const int64_t number : call.key) key.push_back(number);
   for (int i = 0; i < count(tensors); ++i) {
     key.push_back(static_cast<int64_t>(tensors[i]->dtype()));
-    add_layout_to(key, *tensors[i]);
-    if (is_fixed(call, i)) add_values_to(key, *tensors[i]);
+    append_layout(key, *tensors[i]);
+    if (is_fixed(call, i)) append_values(key, *tensors[i]);
   }
   return plans().get(key, [&] {
     const FloatMode mode(Denormals::keep);

@@ -13,9 +13,10 @@ namespace tilecast {
 namespace {
 
 /// One stage: shortens `axis` by a stretch. `axis` takes in the others among `axes` that
-/// continue it in memory, which are left with size 1.
+/// continue it in memory, which are left with size 1. The elements count as `dtype`, if given.
 Operand reduce_stage(Schedule& schedule, Reduction reduction, Operand x, const Dims& axes,
-                     int64_t axis) {
+                     int64_t axis, std::optional<DType> dtype = {}) {
+  const DType counted = dtype.value_or(x.dtype);
   Layout& in = x.layout;
   for (bool grew = true; grew;) {
     grew = false;
@@ -29,9 +30,11 @@ Operand reduce_stage(Schedule& schedule, Reduction reduction, Operand x, const D
   const Dims last = order_with_last(in.rank(), axis);
   Dims shape = in.shape;
   shape[axis] = std::max<int64_t>(1, ceil_div(shape[axis], reduction_stretch(in.permuted(last))));
-  const Operand out = schedule.temporary(x.dtype, Layout::dense(shape, in.axis_order()));
-  schedule.launch(reduce_kernel(reduction, x.dtype, out.layout.permuted(last), in.permuted(last)),
-                  {out, x});
+  const Operand out =
+      schedule.temporary(compute_dtype(counted), Layout::dense(shape, in.axis_order()));
+  schedule.launch(
+      reduce_kernel(reduction, x.dtype, counted, out.layout.permuted(last), in.permuted(last)),
+      {out, x});
   return out;
 }
 
@@ -78,9 +81,11 @@ void Reduce::infer(Inference& in) const {
 
 Operand Reduce::prepare(Call& call) const {
   Schedule& schedule = call.schedule;
-  const DType dtype = call.dtype(0);
+  const DType dtype = call.result().dtype;
   const Dims reduced = axes(call);
-  Operand x = schedule.cast(call[0], compute_dtype(dtype));
+  const int64_t first = next_axis(call[0].layout, reduced);
+  Operand x = first >= 0 ? reduce_stage(schedule, reduction, call[0], reduced, first, dtype)
+                         : schedule.cast(schedule.cast(call[0], dtype), compute_dtype(dtype));
   for (int64_t axis = 0; (axis = next_axis(x.layout, reduced)) >= 0;) {
     x = reduce_stage(schedule, reduction, x, reduced, axis);
   }

@@ -23,6 +23,17 @@ Dims reduced_axes(const Tensor& x, const Dims& axes) {
   return named.empty() || x.dim() == 0 ? iota(x.dim()) : named;
 }
 
+/// Converts the elements as it reads them.
+struct ReduceAs : Reduce {
+  static constexpr std::string_view kName = "ReduceAs";
+  DType dtype;
+
+  void infer(Inference& in) const {
+    in.set_dtype(dtype);
+    Reduce::infer(in);
+  }
+};
+
 using Reducer = FunctionRef<Operand(Schedule&, const Operand& x, const Operand& axes, DType dtype)>;
 
 /// Runs `reducer`, which may leave unit axes, on the elements of `x`.
@@ -56,7 +67,7 @@ Tensor reduce(std::string_view name, const Reduce& op, const Tensor& x, const Di
               DType dtype, const ReduceOptions& options) {
   return run_reduction(name, x, axes, dtype, options,
                        [&](Schedule& schedule, const Operand& in, const Operand& listed, DType to) {
-                         return schedule.call(op, {schedule.cast(in, to), listed});
+                         return schedule.call(ReduceAs{op, to}, {in, listed});
                        });
 }
 
