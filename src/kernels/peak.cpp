@@ -1,8 +1,6 @@
 // Loops that run at the machine's peak and at its bandwidth, to measure those by.
 #include "kernels/peak.h"
 
-#include <cpuinfo.h>
-
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -81,7 +79,7 @@ struct Int16Step {
 void run_fmas(int64_t flops, DType dtype) {
   if (dtype == DType::float64) return accumulate<double>(flops, 1, FloatStep());
 #if HWY_TARGET == HWY_AVX3
-  if (dtype == DType::int16 && cpuinfo_has_x86_avx512vnni())
+  if (dtype == DType::int16 && cpu().vnni)
     return accumulate<std::int32_t>(flops, 2, Int16Step<true>());
 #endif
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2

@@ -115,14 +115,16 @@ Operand copy_into_panels(Schedule& schedule, const Operand& matrices, int batch_
   shape[last] = kPanel;
   shape.insert(batch_axes, ceil_div(columns, kPanel));
   const Operand out = schedule.temporary(DType::float32, Layout::dense(shape));
+  constexpr std::string_view kCause = "weights were packed into panels";
   schedule.copy(
       out.with(out.layout.sliced(batch_axes, 0, whole)),
       matrices.with(matrices.layout.sliced(last, 0, kPanel)
-                        .with_axis(batch_axes, whole, kPanel * matrices.layout.strides[last])));
+                        .with_axis(batch_axes, whole, kPanel * matrices.layout.strides[last])),
+      kCause);
   if (rest > 0) {
     const Layout panel = out.layout.selected(batch_axes, whole);
     schedule.copy(out.with(panel.sliced(last, 0, rest)),
-                  matrices.with(matrices.layout.sliced(last, columns - rest, rest)));
+                  matrices.with(matrices.layout.sliced(last, columns - rest, rest)), kCause);
     schedule.copy(out.with(panel.sliced(last, rest, kPanel - rest)),
                   schedule.constant(scalar_tensor(0, DType::float32)));
   }

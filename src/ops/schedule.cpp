@@ -23,7 +23,8 @@ int64_t addressed_bytes(const Operand& x) {
   return bytes;
 }
 
-Traffic traffic_of(std::span<const Operand> operands, std::span<const Buffer> buffers) {
+Traffic traffic_of(const Kernel& kernel, std::span<const Operand> operands,
+                   std::span<const Buffer> buffers) {
   const int64_t written = addressed_bytes(operands[0]);
   Traffic traffic{written, 0, written};
   for (auto x = operands.begin() + 1; x != operands.end(); ++x) {
@@ -35,6 +36,10 @@ Traffic traffic_of(std::span<const Operand> operands, std::span<const Buffer> bu
     traffic.bytes += read;
     if (buffers[x->buffer].kind == Buffer::Kind::constant) traffic.constant_bytes += read;
   }
+  // A kernel that moves less than its operands hold leaves constants unread, such as a fallback's.
+  const int64_t unread = traffic.bytes - kernel.bytes.value_or(traffic.bytes);
+  traffic.bytes -= unread;
+  traffic.constant_bytes -= std::clamp<int64_t>(unread, 0, traffic.constant_bytes);
   return traffic;
 }
 
@@ -49,7 +54,7 @@ KernelWork work_of(const Step& step) {
           .matrix = kernel.matrix,
           .tasks = kernel.tasks,
           .flops = kernel.flops,
-          .bytes = kernel.bytes.value_or(step.traffic.bytes),
+          .bytes = step.traffic.bytes,
           .constant_bytes = step.traffic.constant_bytes,
           .output_bytes = step.traffic.output_bytes,
           .origin = step.origin};
@@ -166,7 +171,7 @@ void Schedule::launch(Kernel kernel, std::span<const Operand> operands, InPlace 
   Step& step = steps_.emplace_back(std::move(kernel));
   step.origin = origin_;
   step.layout = out.layout;
-  step.traffic = traffic_of(operands, buffers_);
+  step.traffic = traffic_of(step.kernel, operands, buffers_);
   if (!step.kernel.compute) step.kernel.compute = operands[operands.size() > 1 ? 1 : 0].dtype;
   step.operands.reserve(operands.size());
   for (const Operand& operand : operands) {

@@ -75,6 +75,21 @@ def test_a_planted_fault_is_traced_to_its_node(fault):
     assert_mentions(result.stdout, 'drift is "d"', 'Made by Add "bias"')
 
 
+def test_fast_precision_is_compared_with_float32():
+    graph = "(float[64,256] x) => (float[64,256] y) { a = Tanh(x)  y = MatMul(a, w) }"
+    onnx.save(parse(graph, {"w": noise_source(0)(256, 256)}), "wide.onnx")
+    report = comparison("wide.onnx --precision fast", 0)
+    assert report["tolerance"] == 1e-2
+    assert report["values"][0]["error"] < 1e-6
+    [product] = [
+        k
+        for k in report_of("profile wide.onnx --precision fast --runs 1")["kernels"]
+        if k["unit"] == "matrix"
+    ]
+    # A CPU on which int16 gains nothing stays in float32.
+    assert (report["values"][-1]["error"] > 1e-5) == (product["compute"] == "int16")
+
+
 def test_the_tolerance_sets_the_status():
     save_layers("faulty.onnx", 0.5)
     assert comparison("faulty.onnx --reference model.onnx --tolerance 0.5", 0)["passed"]

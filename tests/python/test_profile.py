@@ -64,6 +64,23 @@ def test_a_convolution_reads_each_pixel_once(noise):
     assert work(p, "conv") == (2 * outputs * 8 * 5 * 5, 4 * (800 + weights + outputs))
 
 
+def test_winograd_reports_the_work_that_it_really_does(noise):
+    g = Graph()
+    y = g.Conv(g.input(noise(1, 64, 32, 32)), noise(64, 64, 3, 3), pads=[1, 1, 1, 1])
+    assert work(profile_of(g, y, disable=["winograd"]), "conv")[0] == 2 * 9 * 32 * 32 * 64 * 64
+    p = profile_of(g, y)
+    assert kernel(p, "conv")["algorithm"] == "winograd F(4,3)"
+    # Each of 8x8 tiles takes 6x6 products for a pair of channels.
+    assert work(p, "conv") == (2 * 36 * 8 * 8 * 64 * 64, 4 * (2 * 64 * 32 * 32 + 36 * 64 * 64))
+
+
+def test_weights_that_are_packed_at_each_run_count_as_copied(noise):
+    g = Graph()
+    p = profile_of(g, g.Conv(g.input(noise(1, 8, 1, 1)), g.input(noise(16, 8, 1, 1))))
+    assert p.bytes_copied == 4 * 16 * 8
+    assert "packed" in kernel(p, "copy")["copy_cause"]
+
+
 def test_broadcast_and_repeated_operands_count_once(noise):
     g = Graph()
     p = profile_of(g, g.Add(g.input(noise(16, 32)), g.input(noise(32))))

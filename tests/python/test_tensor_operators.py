@@ -42,7 +42,27 @@ def test_arithmetic_and_its_in_place_and_out_forms(rng, dtype):
 
 UNARY = {
     name: getattr(np, name)
-    for name in ["abs", "sign", "square", "floor", "ceil", "trunc", "round", "reciprocal", "sqrt", "exp", "log", "log1p", "sin", "cos", "tanh", "isnan", "isinf", "isfinite", "logical_not"]
+    for name in [
+        "abs",
+        "sign",
+        "square",
+        "floor",
+        "ceil",
+        "trunc",
+        "round",
+        "reciprocal",
+        "sqrt",
+        "exp",
+        "log",
+        "log1p",
+        "sin",
+        "cos",
+        "tanh",
+        "isnan",
+        "isinf",
+        "isfinite",
+        "logical_not",
+    ]
 }
 UNARY |= {
     "neg": np.negative,
