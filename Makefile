@@ -41,6 +41,8 @@ bench: build $(VENV)/bench.stamp
 	$(PY) -m bench.export
 	$(PY) -m bench.accuracy
 	bench_matmul
+	bench_views
+	$(PY) -m bench.overhead
 	$(PY) -m bench.startup
 	$(PY) -m bench.shapes
 	$(PY) -m bench.models $(ARGS)

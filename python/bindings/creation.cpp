@@ -23,11 +23,11 @@ void def_filled(nb::handle module, const std::string& name, std::optional<Scalar
   const auto filled = [value](const Tensor& x) { return value ? x.fill_(*value) : x; };
   def(
       module, name.c_str(), As::function,
-      [filled](const nb::args& shape, Type dtype, Format format) {
+      [value, filled](const nb::args& shape, Type dtype, Format format) {
         const Dims sizes = to_dims({PySequence_Fast_ITEMS(shape.ptr()), shape.size()});
         const DType type = dtype.value_or(DType::float32);
-        return filled(format ? empty_like(empty({}, type).expand(sizes), type, format)
-                             : empty(sizes, type));
+        if (format) return filled(empty_like(empty({}, type).expand(sizes), type, format));
+        return value ? full(sizes, *value, type) : empty(sizes, type);
       },
       "size"_a, "dtype"_a = nb::none(), "memory_format"_a = nb::none(),
       ("A tensor of " + what + ", float32 unless a dtype is given.").c_str());

@@ -2,6 +2,7 @@
 #include <Python.h>
 #include <structmember.h>
 
+#include <algorithm>
 #include <array>
 #include <vector>
 
@@ -27,6 +28,10 @@ constexpr std::array<std::array<const char*, 2>, 5> kAliases{{{"axis", "dim"},
 // Why an argument of the running call could not be converted. The interpreter lock guards it.
 PyObject* conversion_error = nullptr;
 
+bool is_named(nb::handle name, const char* text) {
+  return PyUnicode_CompareWithASCIIString(name.ptr(), text) == 0;
+}
+
 nb::object call_function(const Published& self, PyObject* const* args, std::size_t given,
                          PyObject* keywords) {
   Py_CLEAR(conversion_error);
@@ -39,48 +44,64 @@ nb::object call_function(const Published& self, PyObject* const* args, std::size
   throw nb::python_error();
 }
 
-nb::object call_with_keywords(const Published& self, PyObject* const* args, std::size_t given,
-                              nb::handle keywords) {
+/// The names in `keywords`, with PyTorch's in the place of NumPy's.
+nb::object translated(nb::handle keywords) {
+  // Calls from one place pass one tuple, so the last answer usually serves.
+  static PyObject* last_given = nullptr;
+  static PyObject* last_answer = nullptr;
+  if (keywords.ptr() == last_given) return nb::borrow(last_answer);
   nb::list names;
-  nb::handle out;
-  for (nb::handle name : keywords) {
-    const auto is = [&](const char* text) {
-      return PyUnicode_CompareWithASCIIString(name.ptr(), text) == 0;
-    };
-    if (is("out")) out = args[given + names.size()];
+  for (const nb::handle name : keywords) {
     const auto* alias =
-        std::ranges::find_if(kAliases, [&](const auto& pair) { return is(pair[0]); });
+        std::ranges::find_if(kAliases, [&](const auto& pair) { return is_named(name, pair[0]); });
     names.append(alias != kAliases.end() ? nb::steal(PyUnicode_InternFromString((*alias)[1]))
                                          : nb::borrow(name));
   }
-  std::vector<PyObject*> all(args, args + given + names.size());
-  if (self.in_place && given > 0) {
-    names.append(nb::steal(PyUnicode_InternFromString("out")));
-    all.push_back(args[0]);
-    out = args[0];
-  }
-  nb::object gathered;
+  const nb::tuple answer(names);
+  Py_XSETREF(last_given, keywords.inc_ref().ptr());
+  Py_XSETREF(last_answer, answer.inc_ref().ptr());
+  return answer;
+}
+
+nb::object call_with_keywords(const Published& self, PyObject* const* args, std::size_t given,
+                              nb::handle keywords) {
+  const nb::object names = translated(keywords);
+  const std::span values(args + given, PyTuple_GET_SIZE(names.ptr()));
   if (self.shortcut != nullptr && given > 2) {
-    gathered = from_dims(to_dims({args + 1, given - 1}));
-    all.erase(all.begin() + 2, all.begin() + static_cast<std::ptrdiff_t>(given));
-    all[1] = gathered.ptr();
-    given = 2;
+    const nb::object gathered = from_dims(to_dims({args + 1, given - 1}));
+    std::vector<PyObject*> all{args[0], gathered.ptr()};
+    all.insert(all.end(), values.begin(), values.end());
+    return call_function(self, all.data(), 2, names.ptr());
   }
-  const bool has_out = out && !out.is_none();
+  nb::handle out = Py_None;
+  for (std::size_t i = 0; i < values.size(); ++i) {
+    if (is_named(PyTuple_GET_ITEM(names.ptr(), i), "out")) out = values[i];
+  }
   // Anything else would be copied, and the result lost.
-  if (has_out && !is_tensor(out) && !nb::hasattr(out, "__dlpack__")) {
+  if (!out.is_none() && !is_tensor(out) && !nb::hasattr(out, "__dlpack__")) {
     throw_python_error(PyExc_TypeError, "out must be a tensor or an array");
   }
-  const nb::object result = call_function(self, all.data(), given, nb::tuple(names).ptr());
-  return has_out ? nb::borrow(out) : result;
+  const nb::object result = call_function(self, args, given, names.ptr());
+  return out.is_none() ? result : nb::borrow(out);
+}
+
+nb::object call_in_place(const Published& self, PyObject* const* args, std::size_t given,
+                         PyObject* keywords) {
+  static PyObject* const out =
+      nb::make_tuple(nb::steal(PyUnicode_InternFromString("out"))).release().ptr();
+  const nb::object names =
+      keywords != nullptr ? nb::handle(keywords) + nb::handle(out) : nb::borrow(out);
+  std::vector<PyObject*> all(given + PyTuple_GET_SIZE(names.ptr()), args[0]);
+  std::copy_n(args, all.size() - 1, all.begin());
+  return call_with_keywords(self, all.data(), given, names);
 }
 
 PyObject* call(PyObject* callable, PyObject* const* args, std::size_t flags, PyObject* keywords) {
   const auto& self = *reinterpret_cast<Published*>(callable);
   const std::size_t given = PyVectorcall_NARGS(flags);
   return guarded([&] {
+    if (self.in_place && given > 0) return call_in_place(self, args, given, keywords);
     if (keywords != nullptr) return call_with_keywords(self, args, given, keywords);
-    if (self.in_place) return call_with_keywords(self, args, given, nb::tuple());
     if (self.shortcut == nullptr || given < 2) return call_function(self, args, given, nullptr);
     const std::span rest(args + 1, given - 1);
     return wrap(is_tensor(args[0]) ? self.shortcut(held_tensor(args[0]), rest)

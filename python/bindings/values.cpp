@@ -36,12 +36,16 @@ nb::object numpy_dtype(DType dtype) {
 }
 
 DType to_dtype(nb::handle object) {
-  for (const DTypeInfo& type : kDTypes) {
-    if (object.ptr() == dtype_objects[static_cast<std::size_t>(type.dtype)]) return type.dtype;
+  // Every spelling that was met so far. There are only so many valid ones.
+  static PyObject* const known = PyDict_New();
+  if (PyObject* number = PyDict_GetItem(known, object.ptr())) {
+    return static_cast<DType>(PyLong_AsLong(number));
   }
   const auto name = nb::cast<std::string>(helper("name_of_dtype")(object));
   for (const DTypeInfo& type : kDTypes) {
-    if (type.name == name) return type.dtype;
+    if (type.name != name) continue;
+    nb::handle(known)[object] = static_cast<int>(type.dtype);
+    return type.dtype;
   }
   throw_python_error(PyExc_TypeError, name + " is not a dtype of tilecast");
 }

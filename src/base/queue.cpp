@@ -17,6 +17,8 @@ namespace {
 // An idle queue keeps its thread this long, so that a burst of calls starts only one.
 constexpr auto kLinger = std::chrono::milliseconds(200);
 
+constexpr std::size_t kMostJobs = 1024;
+
 // Counts forks. A child has none of the threads that served its parent's queues.
 int generation = 0;
 [[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { ++generation; });
@@ -42,6 +44,12 @@ class Queue : public std::enable_shared_from_this<Queue> {
     jobs_.emplace_back(std::move(job), last_);
     wake_->notify_one();
     return last_;
+  }
+
+  /// Work after which there will be room, or null if there is now.
+  Ticket obstacle() const {
+    const auto lock = lock_shared_state();
+    return served() && jobs_.size() >= kMostJobs ? jobs_[kMostJobs / 2].second : nullptr;
   }
 
   bool idle() const {
@@ -135,6 +143,10 @@ void Work::finish(std::shared_ptr<Failure> failure) {
   end_ = std::chrono::steady_clock::now();
   done_ = true;
   done_.notify_all();
+}
+
+void wait_for_room(const Stream& stream) {
+  if (const Ticket work = stream.queue()->obstacle()) work->wait();
 }
 
 Ticket enqueue(const Stream& stream, Job job) { return stream.queue()->push(std::move(job)); }

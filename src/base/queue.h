@@ -53,6 +53,8 @@ struct Job {
   std::vector<Ticket> after;  ///< It only waits for these.
 };
 
+/// Waits while the queue is full, which bounds the memory of results that are yet to be computed.
+void wait_for_room(const Stream& stream);
 Ticket enqueue(const Stream& stream, Job job);
 
 }  // namespace tilecast

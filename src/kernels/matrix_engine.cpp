@@ -147,6 +147,21 @@ class Engine {
     return block.b + column * b_rows_ + pass.first_b_row * kPanel;
   }
 
+  void pack_b(float* panels, const Plane& b, const Pass& pass, int64_t columns) const {
+    if (p_.b_taps.empty()) {
+      pack_panels(panels, b.from(pass.first_b_row, 0, kFloat), pass.b_rows(), columns);
+      return;
+    }
+    for (int64_t column = 0; column < columns; column += kPanel) {
+      for (int64_t tap = pass.taps.begin; tap < pass.taps.end; ++tap) {
+        Plane part = b.from(pass.depth.begin, column, kFloat);
+        part.data += p_.b_taps[tap] * kFloat;
+        pack_panels(panels, part, pass.depth.size(), std::min(kPanel, columns - column));
+        panels += pass.depth.size() * kPanel;
+      }
+    }
+  }
+
   /// Points the tile at B, packing it first if need be. Returns how many floats of each panel at
   /// `tile.ahead` the pass should prefetch.
   int64_t point_at_b(Tile& tile, const Block& block, int pass, std::byte* scratch) const {
@@ -155,8 +170,7 @@ class Engine {
       const Plane b{reinterpret_cast<std::byte*>(const_cast<float*>(block.b)),
                     p_.b.strides[p_.b.rank() - 2], p_.b.strides.back()};
       auto* panels = reinterpret_cast<float*>(scratch);
-      pack_panels(panels, b.from(now.first_b_row, block.columns.begin, kFloat), now.b_rows(),
-                  block.columns.size());
+      pack_b(panels, b.from(0, block.columns.begin, kFloat), now, block.columns.size());
       tile.ahead = tile.b = panels;
       tile.panel_stride = now.b_rows() * kPanel;
       return 0;

@@ -22,6 +22,8 @@ struct Product {
   bool prefetches = true;
   int64_t int16_depth = 0;  ///< Unless 0, A and B are quantised, and so many words are blocks.
   std::optional<WindowRows> window;
+  /// Unless empty, the rows of an unpacked B that go with each tap of the window start here.
+  std::vector<int64_t> b_taps;
   std::vector<Layout> extras;  ///< The epilogue's other inputs, each in the shape of C.
 };
 

@@ -173,6 +173,7 @@ void run_on(const Stream& stream, std::string_view name, std::shared_ptr<const E
       throw error.within(std::string(name));
     }
   }};
+  wait_for_room(stream);
   const auto lock = lock_shared_state();
   for (const Tensor* tensor : tensors) tensor->storage()->order(job, Storage::Use::read);
   result.storage()->order(job, use);

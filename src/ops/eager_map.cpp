@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 
 #include "layout/axes.h"
 #include "layout/grouped.h"
@@ -117,13 +118,7 @@ DType meeting_dtype(Promotion promotion, std::span<const TensorOrScalar> operand
     return result_type(operands.subspan(1));
   }
   const DType dtype = result_type(operands);
-  if (promotion == Promotion::floating && !is_floating(dtype)) return DType::float32;
-  if (promotion != Promotion::comparison) return dtype;
-  for (const TensorOrScalar& operand : operands) {
-    if (operand.tensor() != nullptr || fits(operand.scalar(), dtype)) continue;
-    return size_of(dtype) < 8 && operand.dtype() == DType::int64 ? DType::int64 : DType::float64;
-  }
-  return dtype;
+  return promotion == Promotion::floating && !is_floating(dtype) ? DType::float32 : dtype;
 }
 
 }  // namespace
@@ -146,7 +141,12 @@ Tensor copy_for_layout(const Tensor& source, const Tensor& out, std::string_view
 
 Tensor ElementFunction::operator()(std::initializer_list<TensorOrScalar> operands,
                                    const Tensor& out) const {
-  const DType dtype = meeting_dtype(promotion, operands);
+  const DType met = meeting_dtype(promotion, operands);
+  // An integer beyond the range of the other operand compares as an infinity does.
+  const auto is_beyond = [&](const TensorOrScalar& x) {
+    return promotion == Promotion::comparison && x.tensor() == nullptr && !fits(x.scalar(), met);
+  };
+  const DType dtype = std::ranges::any_of(operands, is_beyond) ? DType::float32 : met;
   // A 16-bit result is rounded once, and a scalar keeps the precision of float32.
   const bool widens = is_floating(dtype) && size_of(dtype) == 2 &&
                       (promotion == Promotion::common || promotion == Promotion::floating);
@@ -160,8 +160,11 @@ Tensor ElementFunction::operator()(std::initializer_list<TensorOrScalar> operand
     inputs[given] = operand.tensor();
     if (inputs[given] == nullptr) {
       scalars.reserve(inputs.size());
-      inputs[given] = &scalars.emplace_back(
-          from_scalar(operand.scalar(), is_condition(given) ? DType::boolean : wide));
+      const Scalar value = is_beyond(operand)
+                               ? std::copysign(HUGE_VAL, operand.scalar().as<double>())
+                               : operand.scalar();
+      inputs[given] =
+          &scalars.emplace_back(from_scalar(value, is_condition(given) ? DType::boolean : wide));
     }
     ++given;
   }

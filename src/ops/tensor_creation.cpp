@@ -14,7 +14,11 @@
 namespace tilecast {
 
 Tensor full(const Dims& shape, Scalar value, std::optional<DType> dtype) {
-  return empty(shape, dtype.value_or(default_dtype(value))).fill_(value);
+  // So few are set before a kernel would have been found.
+  constexpr int64_t kFew = 256;
+  const DType type = dtype.value_or(default_dtype(value));
+  if (Layout::dense(shape).numel() <= kFew) return from_scalar(value, type, shape);
+  return empty(shape, type).fill_(value);
 }
 
 Tensor empty_like(const Tensor& x, std::optional<DType> dtype, std::optional<MemoryFormat> format) {

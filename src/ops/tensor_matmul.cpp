@@ -5,6 +5,7 @@
 #include <tilecast/reductions.h>
 
 #include <array>
+#include <cstdlib>
 
 #include "kernels/matrix_engine.h"
 #include "layout/axes.h"
@@ -26,26 +27,26 @@ Tensor multiply(const Tensor& a, const Tensor& b, const Tensor& out, const Dims&
   });
 }
 
-/// `a` is [batch..., images, rows, taps, taps, depth], and `b` [batch..., all of that depth,
+/// `a` is [batch..., images, rows, taps, taps, depth], and `b` [batch..., taps, taps, depth,
 /// columns]. The result is [batch..., images * rows, columns].
-Tensor multiply_by_taps(const Tensor& a, const Tensor& b) {
-  const std::array inputs{&a, &b};
-  return EagerCall{.name = "matmul by taps", .inputs = inputs}.run([&](Schedule& schedule,
-                                                                       std::span<const Operand> x) {
-    const int batch = b.dim() - 2;
-    const Dims own = a.shape().slice(batch, a.dim());
-    const Layout image = Layout{own, a.strides().slice(batch, a.dim())}.permuted({0, 2, 1, 3, 4});
-    const Dims zeros{0, 0, 0};
-    const Dims ones{1, 1, 1};
-    const WindowGeometry window{{1, own[3], own[4]}, ones, ones, zeros, zeros, {own[1], 1, 1}};
-    const Dims shape = a.shape().slice(0, batch) + Dims{own[0] * own[1], b.shape().back()};
-    const Operand c = schedule.temporary(DType::float32, Layout::dense(shape));
-    Product product{.c = c.layout, .a = x[0].layout, .b = x[1].layout, .packed = false};
-    product.window = WindowRows::by_line(image, window);
-    launch_product(schedule, "matmul", std::move(product), no_epilogue(),
-                   std::array{c, x[0], x[1]});
-    return c;
-  });
+Operand multiply_by_taps(Schedule& schedule, const Operand& a, const Operand& b) {
+  const int batch = b.rank() - 4;
+  const Dims own = a.shape().slice(batch, a.rank());
+  const Layout image =
+      Layout{own, a.layout.strides.slice(batch, a.rank())}.permuted({0, 2, 1, 3, 4});
+  const Dims zeros{0, 0, 0};
+  const Dims ones{1, 1, 1};
+  const WindowGeometry window{{1, own[3], own[4]}, ones, ones, zeros, zeros, {own[1], 1, 1}};
+  const Dims shape = a.shape().slice(0, batch) + Dims{own[0] * own[1], b.shape().back()};
+  const Operand c = schedule.temporary(DType::float32, Layout::dense(shape));
+  Product product{.c = c.layout, .a = a.layout, .b = b.layout, .packed = false};
+  product.window = WindowRows::by_line(image, window);
+  for (int64_t tap = 0; tap < own[2] * own[3]; ++tap) {
+    product.b_taps.push_back(tap / own[3] * b.layout.strides[batch] +
+                             tap % own[3] * b.layout.strides[batch + 1]);
+  }
+  launch_product(schedule, "matmul", std::move(product), no_epilogue(), std::array{c, a, b});
+  return c;
 }
 
 /// A batch of matrices, with the finer sizes of its three parts.
@@ -81,45 +82,48 @@ Tensor multiply_as_batch(const Factor& a, const Factor& b, const Dims& batch) {
   return multiply(left, right.permute(inverse(order)), {}, order).permute(order);
 }
 
-/// For a depth of several axes in `a`, and a plain matrix in `b`.
-Tensor multiply_split_depth(const Factor& a, const Factor& b, const Dims& batch) {
+/// For a `depth` of two or three axes, and columns that are one.
+Tensor multiply_split_depth(const Factor& a, const Factor& b, const Dims& batch,
+                            const Dims& depth) {
+  const Dims taps = units(3 - depth.size()) + depth;
   Dims outer = batch + all_but_last(a.rows);
-  Tensor right = b.reading.fine.view(batch + units(a.rows.size() - 1) + b.rows + b.columns)
-                     .expand(outer + b.rows + b.columns);
+  Tensor right = b.reading.fine.view(batch + units(a.rows.size() - 1) + taps + b.columns)
+                     .expand(outer + taps + b.columns);
   // Images that meet the same matrix share one pass over it.
   int64_t images = 1;
-  if (!outer.empty() && right.stride(-3) == 0) {
+  if (!outer.empty() && right.stride(outer.size() - 1) == 0) {
     images = outer.back();
     outer.pop_back();
-    right = right.select(-3, 0);
+    right = right.select(outer.size(), 0);
   }
-  const Dims own = Dims{images, a.rows.back()} + units(3 - a.columns.size()) + a.columns;
-  return multiply_by_taps(a.reading.fine.view(outer + own), right);
+  const Tensor left = a.reading.fine.view(outer + Dims{images, a.rows.back()} + taps);
+  const std::array<const Tensor*, 2> inputs{&left, &right};
+  return EagerCall{.name = "matmul by taps", .inputs = inputs}.run(
+      [](Schedule& schedule, std::span<const Operand> x) {
+        return multiply_by_taps(schedule, x[0], x[1]);
+      });
 }
 
-/// The product of batches of matrices, on finer axes. Where it cannot read through an operand, it
-/// makes that copy and gives nothing.
+/// The product of batches of matrices, on finer axes. Where it cannot read through both operands,
+/// it makes one's copy and gives nothing.
 std::optional<Tensor> try_through(const Tensor& left, const Tensor& right) {
   const Factor a(left);
   const Factor b(right);
+  if (!a.reading.deferral && !b.reading.deferral) return multiply(left, right, {});
   const std::optional<Dims> batch = common_refinement(a.batch, b.batch);
-  const bool split = a.columns.size() > 1;
-  const bool by_taps =
-      a.columns.size() <= 3 && left.dtype() == DType::float32 && right.dtype() == DType::float32;
+  const std::optional<Dims> depth = common_refinement(a.columns, b.rows);
+  const bool floats = left.dtype() == DType::float32 && right.dtype() == DType::float32;
+  const bool fits = batch && depth &&
+                    batch->size() + a.rows.size() + b.columns.size() + 3 <= kMaxRank &&
+                    (depth->size() <= 1 || (floats && depth->size() <= 3 && b.columns.size() == 1));
   // Across its rows A would be copied in any case, and this copy is shared.
-  const bool across = a.reading.fine.strides().back() != 1 && left.shape().back() > 1 &&
+  const bool across = a.reading.deferral && std::abs(a.reading.fine.strides().back()) > 1 &&
                       right.shape().back() > kTileColumns;
-  const bool fits = batch && batch->size() + a.rows.size() + b.columns.size() + 3 <= kMaxRank;
-  if (a.reading.deferral && ((split && !by_taps) || across || (!fits && !b.reading.deferral))) {
-    left.storage()->realize();
-  } else if (b.reading.deferral &&
-             (b.rows.size() > 1 || (split && b.columns.size() > 1) || !fits)) {
-    right.storage()->realize();
-  } else if (!fits) {
-    return multiply(left, right, {});
-  } else {
-    return split ? multiply_split_depth(a, b, *batch) : multiply_as_batch(a, b, *batch);
+  if (fits && !across) {
+    return depth->size() > 1 ? multiply_split_depth(a, b, *batch, *depth)
+                             : multiply_as_batch(a, b, *batch);
   }
+  (b.reading.deferral && !across ? right : left).storage()->realize();
   return std::nullopt;
 }
 

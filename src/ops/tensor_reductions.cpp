@@ -112,9 +112,18 @@ Tensor spread(std::string_view name, bool root, const Tensor& x, const Dims& axe
 }
 
 Tensor arg_extreme(const Tensor& x, std::optional<int64_t> axis, bool keepdim, bool largest) {
-  if (axis && x.dim() > 0) return evaluate(ArgExtreme{*axis, largest, keepdim}, {x});
-  const Tensor place = evaluate(ArgExtreme{axis.value_or(0), largest}, {x.flatten()});
-  return keepdim ? place.view(Dims::filled(x.dim(), 1)) : place;
+  if (!axis || x.dim() == 0) {
+    const Tensor place = evaluate(ArgExtreme{axis.value_or(0), largest}, {x.flatten()});
+    return keepdim ? place.view(Dims::filled(x.dim(), 1)) : place;
+  }
+  const int along = normalize_axis(*axis, x.dim());
+  const Reading reading(x);
+  const Dims fine = reading.axes_of(along);
+  if (fine.size() > 1) return evaluate(ArgExtreme{along, largest, keepdim}, {x});
+  Dims shape = x.shape();
+  shape[along] = 1;
+  if (!keepdim) shape.erase(along);
+  return evaluate(ArgExtreme{fine[0], largest}, {reading.fine}).reshape(shape);
 }
 
 }  // namespace

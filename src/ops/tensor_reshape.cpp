@@ -87,8 +87,12 @@ Tensor Tensor::flatten(int64_t first_axis, int64_t last_axis) const {
   const int first = normalize_axis(first_axis, dim());
   const int end = normalize_axis(last_axis, dim()) + 1;
   check(first < end, "axis {} comes after axis {}", first_axis, last_axis);
-  return reshape(shape().slice(0, first) + Dims{product(shape().slice(first, end))} +
-                 shape().slice(end, dim()));
+  Dims joined;
+  for (int axis = 0; axis < dim(); ++axis) {
+    if (axis <= first || axis >= end) joined.push_back(1);
+    joined.back() *= shape()[axis];
+  }
+  return reshape(joined);
 }
 
 Tensor Tensor::flip(const Dims& axes) const {

@@ -6,11 +6,13 @@
 #include <algorithm>
 
 #include "base/long_work.h"
+#include "kernels/kernel.h"
 #include "layout/axes.h"
 #include "ops/eager.h"
 #include "ops/indexing.h"
 #include "tensor/storage.h"
 #include "tensor/values.h"
+#include "tensor/views.h"
 
 namespace tilecast {
 namespace {
@@ -45,11 +47,6 @@ int spare_axes(const Tensor& x, std::span<const Index> subscript) {
     fail(ErrorKind::index, "{} axes are indexed, but shape {} has {}", named, x.shape(), x.dim());
   }
   return x.dim() - named;
-}
-
-void append_axis(Layout& layout, int64_t size, int64_t stride) {
-  layout.shape.push_back(size);
-  layout.strides.push_back(stride);
 }
 
 void append_slice(Layout& layout, const Index& slice, int64_t size, int64_t stride) {
@@ -186,7 +183,8 @@ Tensor index(const Tensor& x, std::span<const Index> subscript) {
   replace_masks(view, picks.list);
   if (picks.list.size() == 1) {
     const auto& [axis, by] = picks.list[0];
-    const Tensor result = evaluate(Gather{axis}, {view, by});
+    Tensor result = evaluate(Gather{axis}, {view, by});
+    if (axis == picks.place) return result;
     return result.permute(moving(result.dim(), by.dim(), axis, picks.place));
   }
   const auto [table, indices] = as_tuples(view, picks.list);
@@ -224,7 +222,8 @@ Tensor nonzero(const Tensor& x) {
   const auto* const flags = static_cast<const std::uint8_t*>(mask.data_ptr());
   const int64_t size = mask.numel();
   const int rank = x.dim();
-  const LongWork scanning;
+  std::optional<LongWork> scanning;
+  if (size > kTaskBytes) scanning.emplace();
   int64_t found = 0;
 #pragma omp simd reduction(+ : found)
   for (int64_t i = 0; i < size; ++i) found += flags[i] != 0 ? 1 : 0;

@@ -1,6 +1,8 @@
 // Small tensors as lists of numbers, for shapes, axes and constants.
 #include "tensor/values.h"
 
+#include <algorithm>
+
 #include "base/visit_dtype.h"
 #include "kernels/scalar_functions.h"
 #include "layout/axes.h"
@@ -56,12 +58,13 @@ bool fits(Scalar value, DType dtype) {
   return excess == 0 || (is_signed && excess == -1);
 }
 
-Tensor from_scalar(Scalar value, DType dtype) {
+Tensor from_scalar(Scalar value, DType dtype, const Dims& shape) {
   if (!fits(value, dtype)) fail(ErrorKind::value, "{} does not fit in {}", to_string(value), dtype);
-  Tensor tensor(Storage::fresh(size_of(dtype)), dtype, {});
+  Tensor tensor = empty(shape, dtype);
   visit_dtype(dtype, [&]<class T>() {
-    *reinterpret_cast<T*>(tensor.storage()->address()) =
-        static_cast<T>(dtype == DType::boolean ? value.as<bool>() : value.as<Compute<T>>());
+    std::fill_n(
+        reinterpret_cast<T*>(tensor.storage()->address()), tensor.numel(),
+        static_cast<T>(dtype == DType::boolean ? value.as<bool>() : value.as<Compute<T>>()));
   });
   return tensor;
 }

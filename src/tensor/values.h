@@ -19,8 +19,8 @@ Tensor from_doubles(std::span<const double> values, const Dims& shape, DType dty
 
 /// Whether `value`, without its fraction, is in the range of an integer dtype. Others take any.
 bool fits(Scalar value, DType dtype);
-/// A tensor of no axes. Throws unless the value fits.
-Tensor from_scalar(Scalar value, DType dtype);
+/// `value` everywhere. Throws unless it fits.
+Tensor from_scalar(Scalar value, DType dtype, const Dims& shape = {});
 
 /// A tensor of one axis.
 inline Tensor integer_list(std::span<const std::int64_t> values) {

@@ -93,7 +93,13 @@ Tensor Tensor::transpose(int64_t axis0, int64_t axis1) const {
   return result;
 }
 
-Tensor Tensor::squeeze() const { return squeeze(iota(dim())); }
+Tensor Tensor::squeeze() const {
+  Layout layout{.offset = layout_.offset};
+  for (int axis = 0; axis < dim(); ++axis) {
+    if (shape()[axis] != 1) append_axis(layout, shape()[axis], strides()[axis]);
+  }
+  return with_layout(layout);
+}
 
 Tensor Tensor::squeeze(const Dims& axes) const {
   const Dims named = normalize_axes(axes, dim());
@@ -180,17 +186,20 @@ Tensor Tensor::unfold(int64_t axis, int64_t size, int64_t step) const {
 }
 
 Tensor Tensor::diagonal(int64_t offset, int64_t axis1, int64_t axis2) const {
-  const Dims axes = normalize_axes(Dims{axis1, axis2}, dim());
-  const int64_t rows = shape()[axes[0]];
-  const int64_t columns = shape()[axes[1]];
-  const int64_t shift = std::clamp(offset, -rows, columns);
+  const int down = normalize_axis(axis1, dim());
+  const int across = normalize_axis(axis2, dim());
+  check(down != across, "axis {} is named twice", axis2);
+  const int64_t shift = std::clamp(offset, -shape()[down], shape()[across]);
   const int64_t row = std::max<int64_t>(-shift, 0);
   const int64_t column = std::max<int64_t>(shift, 0);
-  const int64_t length = std::min(rows - row, columns - column);
-  const Layout square = layout_.sliced(axes[0], row, length).sliced(axes[1], column, length);
-  const auto [first, second] = std::minmax(axes[0], axes[1]);
-  return with_layout(square.selected(second, 0).selected(first, 0).with_axis(
-      dim() - 2, length, strides()[first] + strides()[second]));
+  const int64_t length = std::min(shape()[down] - row, shape()[across] - column);
+  Layout layout{.offset = layout_.offset};
+  if (length > 0) layout.offset += row * strides()[down] + column * strides()[across];
+  for (int axis = 0; axis < dim(); ++axis) {
+    if (axis != down && axis != across) append_axis(layout, shape()[axis], strides()[axis]);
+  }
+  append_axis(layout, length, strides()[down] + strides()[across]);
+  return with_layout(layout);
 }
 
 Tensor Tensor::as_strided(const Dims& shape, const Dims& strides,

@@ -107,6 +107,15 @@ def test_consumers_read_through_a_deferred_copy(rng):
         assert_equal(result, wanted)
 
 
+@pytest.mark.parametrize("shape", [(2, 3, 70, 5), (1, 70, 19, 16), (2, 2, 7, 800)])
+def test_a_product_reads_through_both_operands(rng, shape):
+    a, b = rng.integers(-2, 3, (2, *shape)).astype("float32")
+    q, k = merged_heads(tc.tensor(a)), merged_heads(tc.tensor(b))
+    assert_equal(q @ k.mT, merged_heads(a) @ merged_heads(b).swapaxes(1, 2))
+    assert_equal(q.argmax(1), merged_heads(a).argmax(1))
+    assert q.is_deferred and k.is_deferred
+
+
 def test_one_copy_serves_every_consumer():
     t, a = counting(2, 3, 5, 8)
     y = merged_heads(t)

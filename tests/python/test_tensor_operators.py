@@ -40,30 +40,9 @@ def test_arithmetic_and_its_in_place_and_out_forms(rng, dtype):
     np.testing.assert_array_equal(out, np.maximum(a, b))
 
 
-UNARY = {
-    name: getattr(np, name)
-    for name in [
-        "abs",
-        "sign",
-        "square",
-        "floor",
-        "ceil",
-        "trunc",
-        "round",
-        "reciprocal",
-        "sqrt",
-        "exp",
-        "log",
-        "log1p",
-        "sin",
-        "cos",
-        "tanh",
-        "isnan",
-        "isinf",
-        "isfinite",
-        "logical_not",
-    ]
-}
+SAME_NAMES = "abs sign square floor ceil trunc round reciprocal sqrt exp log log1p sin cos tanh"
+SAME_NAMES += " isnan isinf isfinite logical_not"
+UNARY = {name: getattr(np, name) for name in SAME_NAMES.split()}
 UNARY |= {
     "neg": np.negative,
     "relu": lambda x: np.maximum(x, 0),
@@ -244,6 +223,7 @@ def test_unlike_pytorch():
     assert (pixels < 256).all() and (pixels > -1).all() and pixels.any().dtype == tc.bool
     assert (tc.ones(1, dtype="uint32") + tc.ones(1, dtype="int8")).dtype == tc.int64
     assert (t.long() @ t.mT).dtype == tc.float32
+    assert (tc.tensor([2**63 - 1]) < 2**63).item()
     assert math.isnan(tc.sign(math.nan))
     with raises(ValueError, "256", "uint8"):
         pixels + 256

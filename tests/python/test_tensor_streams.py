@@ -128,5 +128,7 @@ threading.Thread(target=forever, daemon=True).start()
 with tc.stream(tc.Stream()):
     results = [x @ x for _ in range(20)]
 """
-    done = subprocess.run([sys.executable, "-c", program], capture_output=True, timeout=60)
+    done = subprocess.run(
+        [sys.executable, "-c", program], capture_output=True, timeout=60, check=False
+    )
     assert (done.returncode, done.stderr) == (0, b"")

@@ -79,10 +79,10 @@ TEST(Stream, KeepsItsOrderAndItsErrors) {
   const tc::Stream stream;
   {
     const tc::StreamGuard guard(stream);
-    for (int i = 0; i < 100; ++i) x += 1;
+    for (int i = 0; i < 3000; ++i) x += 1;
     tc::index(x, {tc::arange(2, 4)});
   }
-  EXPECT_EQ(values(x), (Floats{100, 101, 102}));
+  EXPECT_EQ(values(x), (Floats{3000, 3001, 3002}));
   EXPECT_THROW(stream.synchronize(), tc::Error);
   EXPECT_NO_THROW(tc::synchronize());
 }
