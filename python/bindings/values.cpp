@@ -44,7 +44,7 @@ DType to_dtype(nb::handle object) {
   const auto name = nb::cast<std::string>(helper("name_of_dtype")(object));
   for (const DTypeInfo& type : kDTypes) {
     if (type.name != name) continue;
-    nb::handle(known)[object] = static_cast<int>(type.dtype);
+    nb::borrow<nb::dict>(known)[object] = static_cast<int>(type.dtype);
     return type.dtype;
   }
   throw_python_error(PyExc_TypeError, name + " is not a dtype of tilecast");

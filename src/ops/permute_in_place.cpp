@@ -1,7 +1,7 @@
 // Bringing a tensor into row-major order within its own storage.
 //
-// Gaps are closed first. Slabs are then transposed through a small buffer, so that runs of elements
-// are in their final order. Last, those runs go to their places along the permutation's cycles.
+// Gaps are closed first. Runs of elements then go to their places along the permutation's cycles.
+// To make the runs long, slabs are transposed through a small buffer before or after that.
 #include "ops/permute_in_place.h"
 
 #include <algorithm>
@@ -51,38 +51,43 @@ Layout close_gaps(std::byte* data, const Layout& layout, int64_t size) {
   return mirrored(Layout::dense(layout.shape, order));
 }
 
-/// Splits a block off the last axis and makes it the innermost, if a small buffer allows.
-Layout form_runs(std::byte* data, const Layout& dense, int64_t size) {
-  const MergedAxes merged(std::span(&dense, 1), iota(dense.rank()));
-  Layout layout{merged.shape, merged.strides[0], dense.offset};
-  if (layout.rank() == 0 || layout.rank() == kMaxRank || layout.strides.back() == 1) return layout;
-  const int64_t length = layout.shape.back();
-  const int64_t stride = layout.strides.back();
-  const int64_t inner = std::abs(stride);
-  // The buffer takes a sixteenth at most, and the marks of runs of two elements or more do too.
-  int64_t block = std::min({kLongRun / size, length, layout.numel() / 16 / inner});
-  while (block > 1 && length % block != 0) --block;
-  if (block <= 1) return layout;
-
-  const int64_t slab = block * inner * size;
+/// Turns each [rows, columns] of `data` into [columns, rows], with the rows reversed if `mirrors`.
+void transpose_slabs(std::byte* data, int64_t elements, int64_t rows, int64_t columns, bool mirrors,
+                     int64_t size) {
+  const int64_t slab = rows * columns * size;
   const Block buffer = allocate(slab);
-  const Plane from{buffer.get() + (stride < 0 ? (block - 1) * inner * size : 0), 1, stride};
-  for (std::byte* at = data; at < data + layout.numel() * size; at += slab) {
+  const Plane from{buffer.get() + (mirrors ? (rows - 1) * columns * size : 0), 1,
+                   mirrors ? -columns : columns};
+  // A band at a time stays in cache.
+  const int64_t band = std::max<int64_t>(64, 4096 / rows);
+  for (std::byte* at = data; at < data + elements * size; at += slab) {
     std::memcpy(buffer.get(), at, slab);
-    // A band of rows at a time stays in cache.
-    constexpr int64_t kBand = 64;
-    for (int64_t row = 0; row < inner; row += kBand) {
-      copy_plane(Plane{at, block, 1}.from(row, 0, size), from.from(row, 0, size),
-                 std::min(kBand, inner - row), block, size);
+    for (int64_t first = 0; first < columns; first += band) {
+      copy_plane(Plane{at, rows, 1}.from(first, 0, size), from.from(first, 0, size),
+                 std::min(band, columns - first), rows, size);
     }
   }
-  for (int64_t& other : layout.strides) other *= std::abs(other) < inner ? block : 1;
-  layout.shape.back() /= block;
-  layout.strides.back() *= block;
+}
+
+/// `layout` with blocks of `axis` on a new last axis, which has a stride of 1.
+Layout with_blocks(Layout layout, int axis, int64_t block) {
+  layout.shape[axis] /= block;
+  layout.strides[axis] *= block;
   layout.offset = 0;
   layout = layout.with_axis(layout.rank(), block, 1);
   layout.offset = -layout.extent().first;
   return layout;
+}
+
+/// The longest run for which a slab, with `others` elements to each, takes a sixteenth at most.
+int64_t longest_block(const Layout& layout, int axis, int64_t others, int64_t size) {
+  return std::clamp<int64_t>(layout.numel() / 16 / others, 1,
+                             std::min(kLongRun / size, layout.shape[axis]));
+}
+
+int64_t largest_divisor(int64_t number, int64_t most) {
+  while (number % most != 0) --most;
+  return most;
 }
 
 void follow_cycles(std::byte* data, const Layout& dense, int64_t size) {
@@ -112,25 +117,71 @@ void follow_cycles(std::byte* data, const Layout& dense, int64_t size) {
   }
 }
 
+void permute_dense(std::byte* data, const Layout& dense, int64_t size);
+
+/// Sets the last `rest` positions of the last axis aside, so that the others divide into blocks.
+void permute_all_but(int64_t rest, std::byte* data, const Layout& layout, int64_t size) {
+  const int last = layout.rank() - 1;
+  const int64_t length = layout.shape[last];
+  const int64_t kept = length - rest;
+  const int64_t rows = layout.numel() / length;
+  const Block aside = allocate(rows * rest * size);
+  const Layout ends = layout.sliced(last, kept, rest);
+  const Kernel copy = copy_kernel(Layout::dense(ends.shape), ends, size);
+  const Block scratch = allocate(copy.scratch_bytes);
+  const std::array operands{aside.get(), data + ends.offset * size};
+  for (int64_t task = 0; task < copy.tasks; ++task)
+    copy.run({operands.data(), scratch.get(), task});
+
+  permute_dense(data, close_gaps(data, layout.sliced(last, 0, kept), size), size);
+  for (int64_t row = rows - 1; row >= 0; --row) {
+    std::memmove(data + row * length * size, data + row * kept * size, kept * size);
+    std::memcpy(data + (row * length + kept) * size, aside.get() + row * rest * size, rest * size);
+  }
+}
+
+void permute_dense(std::byte* data, const Layout& dense, int64_t size) {
+  const MergedAxes merged(std::span(&dense, 1), iota(dense.rank()));
+  Layout layout{merged.shape, merged.strides[0], dense.offset};
+  const int last = layout.rank() - 1;
+  if (last < 0 || layout.rank() == kMaxRank || layout.strides[last] == 1) {
+    return follow_cycles(data, layout, size);
+  }
+  // Runs can come from the last axis, which the result has innermost, or from the source's.
+  const int64_t length = layout.shape[last];
+  const int64_t inner = std::abs(layout.strides[last]);
+  const int64_t longest = longest_block(layout, last, inner, size);
+  const int64_t late = largest_divisor(length, longest);
+  const auto first =
+      static_cast<int>(std::ranges::find(layout.strides, 1) - layout.strides.begin());
+  const int64_t inside = first < last ? product(layout.shape.slice(first + 1, last + 1)) : 1;
+  const int64_t early = first < last ? largest_divisor(layout.shape[first],
+                                                       longest_block(layout, first, inside, size))
+                                     : 1;
+
+  // With these bounds, what is set aside, a slab and the marks stay within an eighth together.
+  const int64_t uneven = std::min(longest / 2, length / 32);
+  if (uneven > 4 * std::max(early, late))
+    return permute_all_but(length % uneven, data, layout, size);
+  if (early > late) {
+    follow_cycles(data, with_blocks(layout, first, early), size);
+    return transpose_slabs(data, layout.numel(), inside, early, false, size);
+  }
+  if (late > 1) {
+    transpose_slabs(data, layout.numel(), late, inner, layout.strides[last] < 0, size);
+    for (int64_t& stride : layout.strides) stride *= std::abs(stride) < inner ? late : 1;
+    layout = with_blocks(layout, last, late);
+  }
+  follow_cycles(data, layout, size);
+}
+
 }  // namespace
 
 Tensor permute_in_place(const Tensor& x) {
   std::byte* const data = x.storage()->data();
   const int64_t size = size_of(x.dtype());
   const LongWork moving;
-  const auto permute = [&](int64_t /*task*/, int /*worker*/) {
-    follow_cycles(data, form_runs(data, close_gaps(data, x.layout(), size), size), size);
-  };
-  const TracedCall call("reshape");
-  run_kernel({.name = "permute",
-              .algorithm = "in place",
-              .operation = "reshape",
-              .copy_cause = "a reshape reordered the elements within their own memory",
-              .shapes = std::array{x.shape(), x.shape()},
-              .compute = x.dtype(),
-              .bytes = 2 * x.numel() * size,
-              .output_bytes = x.numel() * size},
-             permute);
+  permute_dense(data, close_gaps(data, x.layout(), size), size);
   return x.with_layout(Layout::dense(x.shape()));
 }
 

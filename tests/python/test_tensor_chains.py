@@ -175,8 +175,8 @@ def test_a_write_is_refused_exactly_where_elements_coincide(rng):
 
 def test_copies_in_place_equal_numpy(rng):
     for _ in range(300):
-        shape = random_shape(rng, (1, 2, 3, 7, 16, 40), (2, 5))
-        if np.prod(shape) > 50_000:
+        shape = random_shape(rng, (1, 2, 3, 7, 16, 40, 331, 409), (2, 5))
+        if np.prod(shape) > 200_000:
             continue
         a = rng.integers(0, 100, shape).astype(rng.choice(["uint8", "int16", "float32", "int64"]))
         t, a = subscript(rng, *permute(rng, tc.tensor(a), a))

@@ -187,8 +187,9 @@ def test_what_is_aligned_stays_a_view():
     assert tc.shares_memory(t.reshape(8, 16, align=True), t)
 
 
-def test_reuse_memory_copies_in_place():
-    t, a = counting(600, 1000)
+@pytest.mark.parametrize("shape", [(600, 1000), (601, 1009), (3, 200_000), (200_003, 3)])
+def test_reuse_memory_copies_in_place(shape):
+    t, a = counting(*shape)
     address, t = t.data_ptr(), t.T
     tc.reset_peak_memory_stats()
     before = allocated()
