@@ -117,8 +117,15 @@ void bind_rearrangements(nb::module_& module) {
   def_spread<&Tensor::expand>(module, "expand", As::both, "size",
                               "A view that repeats axes of size 1. A size of -1 keeps the axis.");
   def_spread<&Tensor::expand>(module, "broadcast_to", As::both, "shape", "The same as `expand`.");
-  def_spread<&Tensor::flip>(module, "flip", As::both, "dims",
-                            "A deferred copy with these axes reversed.");
+  publish(
+      module, "flip", As::both,
+      nb::cpp_function(
+          [](const Tensor& x, const std::optional<Dims>& axes, const std::optional<Dims>& alias) {
+            return x.flip(axes.value_or(alias.value_or(iota(x.dim()))));
+          },
+          nb::name("flip"), "input"_a, "dims"_a = nb::none(), nb::kw_only(), "dim"_a = nb::none(),
+          "A deferred copy with these axes reversed, or with all."),
+      [](const Tensor& x, Objects args) { return x.flip(to_dims(args)); });
   publish(module, "reshape", As::both,
           nb::cpp_function(
               reshape_with_options, nb::name("reshape"), "input"_a, "shape"_a, nb::kw_only(),

@@ -182,12 +182,28 @@ void run_on(const Stream& stream, std::string_view name, std::shared_ptr<const E
   result.storage()->record(work, use);
 }
 
+/// Others may use exposed memory as soon as the call returns. So a write to it happens at once, and
+/// so does a read of a small part of it, such as a few rows of a table that is too large to copy.
+bool may_queue(const EagerCall& call, const Tensor* out, Recipe recipe) {
+  constexpr int64_t kCheapCopy = 1 << 20;
+  if (out != nullptr && out->storage()->exposed()) return false;
+  int64_t exposed = 0;
+  for (const Tensor* input : call.inputs) {
+    const Storage& storage = storage_of(*input);
+    if (!storage.exposed()) continue;
+    exposed += std::min(storage.bytes(), input->numel() * size_of(input->dtype()));
+  }
+  if (exposed <= kCheapCopy) return true;
+  std::vector<const Tensor*> tensors(call.inputs.begin(), call.inputs.end());
+  if (out != nullptr) tensors.push_back(out);
+  return find_plan(call, tensors, recipe)->bytes_moved() >= exposed;
+}
+
 Tensor run_call(const EagerCall& call, Recipe recipe) {
   const Tensor* out = call.out != nullptr && call.out->defined() ? call.out : nullptr;
   if (out != nullptr) prepare_for_write(*out);
-  // Others may look at exposed memory as soon as the call returns.
   const std::optional<Stream>& stream = current_stream();
-  const bool queued = stream && (out == nullptr || !out->storage()->exposed());
+  const bool queued = stream && may_queue(call, out, recipe);
 
   std::list<Tensor> snapshots;
   std::vector<const Tensor*> tensors;

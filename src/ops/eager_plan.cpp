@@ -39,6 +39,12 @@ Tensor EagerPlan::new_result() const {
   return {Storage::fresh(buffers_[result_.buffer].bytes), result_.dtype, result_.layout};
 }
 
+int64_t EagerPlan::bytes_moved() const {
+  int64_t bytes = 0;
+  for (const Step& step : steps_) bytes += step.kernel.bytes.value_or(step.traffic.bytes);
+  return bytes;
+}
+
 void EagerPlan::run(std::span<const Tensor* const> inputs, const Tensor& result) const {
   constexpr std::size_t kFewBuffers = 16;
   alignas(kCacheLine) std::array<std::byte, kStackBytes> stack;

@@ -15,6 +15,7 @@ class EagerPlan {
   Tensor new_result() const;
   /// Whether it is over in a few microseconds.
   bool is_brief() const { return brief_; }
+  int64_t bytes_moved() const;
 
   /// `inputs` are ready, one for each input buffer.
   void run(std::span<const Tensor* const> inputs, const Tensor& result) const;

@@ -13,13 +13,13 @@
 #include "ops/schedule.h"
 #include "tensor/reading.h"
 #include "tensor/values.h"
+#include "tensor/views.h"
 
 namespace tilecast {
 namespace {
 
-/// The axes to reduce. PyTorch lets a tensor of no axes be reduced along 0 or -1.
 Dims reduced_axes(const Tensor& x, const Dims& axes) {
-  const Dims named = normalize_axes(axes, std::max(x.dim(), 1));
+  const Dims named = normalize_axes(axes, nameable_axes(x));
   return named.empty() || x.dim() == 0 ? iota(x.dim()) : named;
 }
 
@@ -173,7 +173,7 @@ Tensor argmin(const Tensor& x, std::optional<int64_t> axis, bool keepdim) {
 }
 
 Tensor cumsum(const Tensor& x, int64_t axis, std::optional<DType> dtype, const Tensor& out) {
-  const int64_t along = normalize_axis(axis, std::max(x.dim(), 1));
+  const int64_t along = normalize_axis(axis, nameable_axes(x));
   const DType to = dtype_of_sum(x, dtype);
   const std::array key{along, static_cast<int64_t>(to)};
   const std::array inputs{&x};

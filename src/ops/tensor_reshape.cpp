@@ -97,8 +97,8 @@ Tensor Tensor::flatten(int64_t first_axis, int64_t last_axis) const {
 
 Tensor Tensor::flip(const Dims& axes) const {
   Layout mirrored = layout_;
-  for (const int64_t axis : normalize_axes(axes, dim())) {
-    mirrored = mirrored.sliced(axis, shape()[axis] - 1, shape()[axis], -1);
+  for (const int64_t axis : normalize_axes(axes, nameable_axes(*this))) {
+    if (dim() > 0) mirrored = mirrored.sliced(axis, shape()[axis] - 1, shape()[axis], -1);
   }
   return numel() == 0 ? empty(shape(), dtype_) : deferred_copy(with_layout(mirrored), shape());
 }

@@ -85,9 +85,10 @@ Tensor Tensor::permute(const Dims& axes) const {
 }
 
 Tensor Tensor::transpose(int64_t axis0, int64_t axis1) const {
-  const int a = normalize_axis(axis0, dim());
-  const int b = normalize_axis(axis1, dim());
+  const int a = normalize_axis(axis0, nameable_axes(*this));
+  const int b = normalize_axis(axis1, nameable_axes(*this));
   Tensor result = *this;
+  if (a == b) return result;
   std::swap(result.layout_.shape[a], result.layout_.shape[b]);
   std::swap(result.layout_.strides[a], result.layout_.strides[b]);
   return result;
@@ -102,7 +103,7 @@ Tensor Tensor::squeeze() const {
 }
 
 Tensor Tensor::squeeze(const Dims& axes) const {
-  const Dims named = normalize_axes(axes, dim());
+  const Dims named = normalize_axes(axes, nameable_axes(*this));
   Tensor result = *this;
   for (int axis = dim() - 1; axis >= 0; --axis) {
     if (shape()[axis] != 1 || !named.contains(axis)) continue;

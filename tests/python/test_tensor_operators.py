@@ -192,6 +192,15 @@ def test_python_protocols():
         bool(t)
 
 
+def test_axes_by_numpy_keywords_and_of_a_scalar():
+    a = counting(2, 3)[1]
+    assert_equal(tc.flip(a, axis=1), np.flip(a, 1))
+    assert_equal(tc.flip(a), np.flip(a))
+    assert_equal(tc.permute(a, axes=(1, 0)), a.T)
+    assert_equal(tc.diagonal(a, axis1=1, axis2=0), a.diagonal(0, 1, 0))
+    assert tc.tensor(3).transpose(0, -1).squeeze(0).flip(0).cumsum(0).sum(-1).tolist() == 3
+
+
 def test_unlike_numpy_dtypes_follow_pytorch():
     ints, halves = tc.ones(2, dtype="int32"), tc.ones(2, dtype="float16")
     assert (ints + halves).dtype == (halves * np.float64(2)).dtype == tc.float16
@@ -226,6 +235,7 @@ def test_unlike_pytorch():
     assert (tc.ones(1, dtype="uint32") + tc.ones(1, dtype="int8")).dtype == tc.int64
     assert (t.long() @ t.mT).dtype == tc.float32
     assert (tc.tensor([2**63 - 1]) < 2**63).item()
+    assert tc.pad(tc.arange(2), (0, 3), "reflect").tolist() == [0, 1, 0, 1, 0]
     assert math.isnan(tc.sign(math.nan))
     with raises(ValueError, "256", "uint8"):
         pixels + 256

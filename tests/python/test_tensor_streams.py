@@ -56,6 +56,15 @@ def test_memory_that_others_see_is_read_and_written_at_the_call():
         assert (out == 3).all()
 
 
+def test_a_borrowed_table_is_not_copied_for_a_few_rows():
+    table = np.ones((2048, 512), "float32")
+    with tc.profile() as profile, tc.stream(keep_busy(tc.Stream())):
+        rows = tc.asarray(table)[[3, 5]]
+        table[3] = 0
+        assert rows.amin().item() == 1
+    assert profile.bytes_copied == 0
+
+
 def test_pending_work_keeps_its_memory_from_reuse():
     t, a = counting(30, 40)
     with tc.stream(keep_busy(tc.Stream())):
