@@ -6,7 +6,9 @@
 #include <tilecast/creation.h>
 #include <tilecast/elementwise.h>
 #include <tilecast/error.h>
+#include <tilecast/indexing.h>
 #include <tilecast/model.h>
+#include <tilecast/nn.h>
 #include <tilecast/npy.h>
 #include <tilecast/profile.h>
 #include <tilecast/reductions.h>

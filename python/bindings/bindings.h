@@ -24,6 +24,8 @@ void bind_views(nb::module_& module);
 void bind_elementwise(nb::module_& module);
 void bind_reductions(nb::module_& module);
 void bind_creation(nb::module_& module);
+void bind_indexing(nb::module_& module);
+void bind_nn(nb::module_& module);
 void bind_streams(nb::module_& module);
 
 /// The operators of Tensor.

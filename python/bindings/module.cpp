@@ -14,6 +14,8 @@ NB_MODULE(_core, module) {
   python::bind_elementwise(module);
   python::bind_reductions(module);
   python::bind_creation(module);
+  python::bind_indexing(module);
+  python::bind_nn(module);
   python::bind_streams(module);
   python::bind_model(module);
   python::bind_profile(module);

@@ -18,7 +18,7 @@ def _method(function: Function, name: str | None = None) -> Function:
 
 
 class Extremes(NamedTuple):
-    """The extreme elements along an axis, and their first positions."""
+    """The extreme or sorted elements along an axis, and their positions."""
 
     values: Tensor
     indices: Tensor

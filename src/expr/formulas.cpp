@@ -33,6 +33,13 @@ Expr sign(const Expr& x) {
 
 Expr reciprocal(const Expr& x) { return x.like(1) / x; }
 
+Expr saturate(const Expr& x, DType dtype) {
+  const bool is_signed = info(dtype).kind == 'i';
+  const int bits = dtype == DType::boolean ? 1 : 8 * info(dtype).size - (is_signed ? 1 : 0);
+  const double limit = std::ldexp(1.0, bits);
+  return min(max(x, x.like(is_signed ? -limit : 0)), x.like(limit - 1)).cast(dtype);
+}
+
 Expr relu(const Expr& x) { return max(x, x.like(0)); }
 
 Expr leaky_relu(const Expr& x, const Expr& slope) {

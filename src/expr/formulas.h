@@ -24,6 +24,8 @@ Expr invert(const Expr& x);
 Expr is_nan(const Expr& x);
 Expr sign(const Expr& x);
 Expr reciprocal(const Expr& x);
+/// `x` as the integer or bool `dtype`, of at most 32 bits, with what lies beyond at its bounds.
+Expr saturate(const Expr& x, DType dtype);
 Expr relu(const Expr& x);
 Expr leaky_relu(const Expr& x, const Expr& slope);
 Expr elu(const Expr& x, double alpha);

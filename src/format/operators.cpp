@@ -7,6 +7,7 @@
 #include "ops/assemble.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
+#include "ops/conv_transpose.h"
 #include "ops/elementwise.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
@@ -14,27 +15,32 @@
 #include "ops/pool.h"
 #include "ops/quantize.h"
 #include "ops/reduce.h"
+#include "ops/resize.h"
+#include "ops/sort.h"
 #include "ops/views.h"
 
 namespace tilecast::tcm {
 
 Op operator_named(std::string_view name) {
   static const std::vector<Op> operators{
-      Arange{},    ArgExtreme{},
-      Attention{}, Concat{},
-      Conv{},      Copy{},
-      CumSum{},    Elementwise{},
-      Expand{},    Flatten{},
-      Gather{},    GatherElements{},
-      GatherND{},  MatMul{},
-      Normalize{}, Pad{},
-      Pool{},      Quantize{},
-      Reduce{},    Repeat{},
-      Reshape{},   ScatterElements{},
-      ScatterND{}, ShapeOf{},
-      Slice{},     Softmax{},
-      Split{},     Squeeze{},
-      Transpose{}, Unsqueeze{},
+      Arange{},        ArgExtreme{},
+      Attention{},     Concat{},
+      Conv{},          Copy{},
+      CumSum{},        Elementwise{},
+      Expand{},        Flatten{},
+      Gather{},        GatherElements{},
+      GatherND{},      MatMul{},
+      Normalize{},     Pad{},
+      Pool{},          Quantize{},
+      Reduce{},        Repeat{},
+      Reshape{},       ScatterElements{},
+      ScatterND{},     ShapeOf{},
+      Slice{},         Softmax{},
+      Split{},         Squeeze{},
+      Transpose{},     Unsqueeze{},
+      AdaptivePool{},  ArgSort{},
+      ConvTranspose{}, Resize{},
+      Take{},
   };
   const auto found = std::ranges::find(operators, name, &Op::name);
   check_supported(found != operators.end(),

@@ -3,6 +3,8 @@
 
 #include <algorithm>
 #include <cstring>
+#include <memory>
+#include <utility>
 
 #include "base/cpu.h"
 #include "base/visit_dtype.h"
@@ -186,20 +188,93 @@ void ExprProgram::run_tile(const Plane* planes, int64_t rows, int64_t columns,
   }
 }
 
+namespace {
+
+/// A program over a strided loop. Out of cache, operands that cross the output are transposed a
+/// whole tile at a time, and the output is streamed.
+class ElementLoop {
+ public:
+  ElementLoop(const Expr& expr, std::span<const Layout> layouts, const std::vector<int64_t>& sizes)
+      : program(expr), loop(layouts, sizes, kTaskBytes / (3 + program.cost())), sizes_(sizes) {
+    for (int i = 1; i < count(sizes); ++i) {
+      if (loop.crosses(i) && loop.ahead(i) != 0) crossing_.push_back(i);
+    }
+  }
+
+  int64_t scratch_bytes() const { return staging_offset(count(crossing_)); }
+
+  void run(const Task& task) const {
+    // What is updated in place is in the cache already.
+    const bool streams =
+        loop.streams() && std::count(task.data, task.data + count(sizes_), task.data[0]) == 1;
+    loop.run(task.index, task.data, [&](Plane* planes, int64_t rows, int64_t columns) {
+      for (int i = 0; i < count(crossing_); ++i) {
+        const int operand = crossing_[i];
+        const Plane staged{task.scratch + staging_offset(i), columns, 1};
+        copy_plane(staged, planes[operand], rows, columns, sizes_[operand], loop.ahead(operand));
+        planes[operand] = staged;
+      }
+      if (streams) {
+        stream_tile(planes, rows, columns, task.scratch);
+      } else {
+        program.run(planes, rows, columns, task.scratch);
+      }
+    });
+    if (streams) finish_streaming();
+  }
+
+  const ExprProgram program;
+  const StridedLoop loop;
+
+ private:
+  int64_t staging_offset(int crossing) const {
+    return program.scratch_bytes() + (loop.streams() ? kTileBytes : 0) +
+           crossing * round_up(loop.tile_elements() * 8, kCacheLine);
+  }
+
+  void stream_tile(const Plane* planes, int64_t rows, int64_t columns, std::byte* scratch) const {
+    const int64_t width = std::min(columns, kTileElements);
+    // Short runs in far-apart rows go one at a time, so that prefetches are spread out.
+    const bool scattered = !crossing_.empty() && width >= 128;
+    const int64_t height = scattered ? 1 : kTileElements / width;
+    std::array<Plane, kMaxOperands> part;
+    for (int64_t row = 0; row < rows; row += height) {
+      for (int64_t column = 0; column < columns; column += width) {
+        const int64_t high = std::min(height, rows - row);
+        const int64_t wide = std::min(width, columns - column);
+        for (int i = 0; i < count(sizes_); ++i) {
+          part[i] = planes[i].from(row, column, sizes_[i]);
+          if (scattered && i > 0 && loop.column_stride(i) == 1)
+            prefetch_row(part[i], wide, sizes_[i]);
+        }
+        const Plane out = std::exchange(part[0], {scratch + program.scratch_bytes(), wide, 1});
+        program.run(part.data(), high, wide, scratch);
+        const bool gapless = out.row_stride == wide;
+        stream_plane(out, part[0], gapless ? 1 : high, gapless ? high * wide : wide, sizes_[0]);
+      }
+    }
+  }
+
+  static void prefetch_row(const Plane& plane, int64_t columns, int64_t size) {
+    constexpr int64_t kRowsAhead = 6;
+    for (int64_t at = 0; at <= columns * size; at += kCacheLine) {
+      prefetch(plane.data, kRowsAhead * plane.row_stride * size + at);
+    }
+  }
+
+  std::vector<int64_t> sizes_;
+  std::vector<int> crossing_;
+};
+
+}  // namespace
+
 Kernel elementwise_kernel(const Expr& expr, std::span<const Layout> layouts,
                           std::span<const DType> dtypes) {
-  ExprProgram program(expr);
   std::vector<int64_t> sizes(dtypes.size());
   std::ranges::transform(dtypes, sizes.begin(), size_of);
-  StridedLoop loop(layouts, std::move(sizes), kTaskBytes / (3 + program.cost()));
-  Kernel kernel{"elementwise", loop.tasks(), program.scratch_bytes(),
-                layouts[0].numel() * program.cost()};
-  kernel.run = [program = std::move(program), loop = std::move(loop)](const Task& task) {
-    loop.run(task.index, task.data, [&](const Plane* planes, int64_t rows, int64_t columns) {
-      program.run(planes, rows, columns, task.scratch);
-    });
-  };
-  return kernel;
+  const auto work = std::make_shared<const ElementLoop>(expr, layouts, sizes);
+  return {"elementwise", work->loop.tasks(), work->scratch_bytes(),
+          layouts[0].numel() * work->program.cost(), [work](const Task& task) { work->run(task); }};
 }
 
 }  // namespace tilecast

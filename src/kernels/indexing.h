@@ -1,25 +1,64 @@
-// Reading and writing at places that come from data. Indices are checked and turned into offsets
-// first, so that a bad one is found before anything is written.
+// Reading and writing at places that come from data. Indices are int64.
 #pragma once
 
-#include <tilecast/layout.h>
+#include <tilecast/dtype.h>
+
+#include <vector>
 
 #include "kernels/kernel.h"
+#include "layout/axes.h"
 
 namespace tilecast {
 
-/// Turns `tuples` contiguous tuples of int64 indices into as many int64 offsets. Entry i of a tuple
-/// indexes axis i of `axes`, and may count from the end. `first_axis` is for messages.
-Kernel offsets_kernel(int64_t tuples, const Layout& axes, int64_t first_axis);
+/// An axis of a table that indices pick from.
+struct IndexedAxis {
+  int64_t size;  ///< Negative where the indices have been checked already.
+  int64_t stride;
+  int64_t number;  ///< For messages.
+  bool wraps;      ///< Whether an index may count from the end.
 
-// The three layouts have one shape. `table` has stride 0 on the axes that the offsets stand for.
+  /// Of an index that may be out of range.
+  int64_t unchecked_position(int64_t index) const {
+    return index + (index >> 63 & (wraps ? size : 0));
+  }
+  /// Throws for an index out of range.
+  int64_t position(int64_t index) const {
+    const int64_t at = unchecked_position(index);
+    if (static_cast<std::uint64_t>(at) >= static_cast<std::uint64_t>(size) && size >= 0) {
+      throw_bad_index(index, size, number);
+    }
+    return at;
+  }
+  int64_t offset(int64_t index) const { return position(index) * stride; }
+};
 
-/// out = table[offsets]. The operands are out, table and offsets.
-Kernel gather_kernel(const Layout& out, const Layout& table, const Layout& offsets,
-                     int64_t element_size);
+/// For indices that are offsets from one of the next two kernels.
+inline constexpr IndexedAxis kOffsets{-1, 1, 0, false};
 
-/// table[offsets] = updates, in a fixed order. The operands are table, updates and offsets.
-Kernel scatter_kernel(const Layout& table, const Layout& updates, const Layout& offsets,
-                      int64_t element_size);
+/// Turns `tuples` contiguous tuples, with an index for each of `axes`, into as many offsets.
+Kernel offsets_kernel(int64_t tuples, std::vector<IndexedAxis> axes);
+
+/// Turns `size` contiguous indices into `flat`, the row-major order of `table`, into offsets.
+Kernel unravel_kernel(int64_t size, const IndexedAxis& flat, const Layout& table);
+
+/// The layouts have one shape, and `table` has stride 0 on the axes that the indices stand for.
+struct Lookup {
+  Layout out;  ///< Without gaps.
+  Layout table;
+  Layout indices;
+  IndexedAxis axis;
+  int64_t table_span;  ///< From its lowest element to its highest.
+};
+
+/// out = table[indices]. The operands are out, table and indices.
+Kernel gather_kernel(const Lookup& lookup, int64_t element_size);
+
+/// What a scatter makes of the element that is there and the new one.
+enum class Update : std::uint8_t { replace, add, multiply, max, min };
+
+/// Updates table[offsets], with layouts as in a Lookup. Those at one place are applied in a fixed
+/// order, which along one axis is that of the indices. The operands are table, updates and offsets.
+Kernel scatter_kernel(Update update, DType dtype, const Layout& table, const Layout& updates,
+                      const Layout& offsets, int threads);
 
 }  // namespace tilecast

@@ -1,70 +1,137 @@
 // Kernels that walk along an axis in order: running sums and the places of extremes.
 #include "kernels/scan.h"
 
+#include <algorithm>
 #include <array>
 #include <numeric>
+#include <utility>
 
 #include "base/visit_dtype.h"
+#include "kernels/reduce.h"
 #include "kernels/scalar_functions.h"
-#include "layout/axes.h"
+#include "layout/strided_loop.h"
 
 namespace tilecast {
 namespace {
 
-/// Calls `walk(out, in)` with the start of each line along the last axis.
-template <class Out, class In>
-Kernel line_kernel(std::string_view name, const Layout& out, const Layout& in, auto walk) {
-  // An element takes a few cycles, as long as streaming this many bytes does.
-  constexpr int64_t kElementCost = 32;
-  const int last = in.rank() - 1;
-  const MergedAxes lines(std::array{in.selected(last, 0), out.selected(last, 0)});
-  const int64_t tasks = task_count(lines.numel(), in.shape.back() * kElementCost);
-  return {name, tasks, 0, in.numel(), [=](const Task& task) {
-            const Range part = even_part(lines.numel(), tasks, task.index);
-            for (int64_t line = part.begin; line < part.end; ++line) {
-              std::array<int64_t, 2> offsets{};
-              lines.locate(line, offsets.data());
-              walk(task.operand<Out>(0) + offsets[1], task.operand<In>(1) + offsets[0]);
-            }
-          }};
+// An element takes a few cycles, as long as streaming this many bytes does.
+constexpr int64_t kElementCost = 32;
+
+template <class T>
+using Sum = std::conditional_t<std::is_floating_point_v<T>, double, T>;
+
+/// The running sums down `size` rows of `width` columns. `sums` has room for a row.
+template <class T>
+void running_sums(const Plane& out, const Plane& in, int64_t size, int64_t width, bool exclusive,
+                  Sum<T>* sums) {
+  const auto step = [exclusive](Sum<T>& sum, T x) {
+    const Sum<T> before = std::exchange(sum, scalar::add<Sum<T>>(sum, x));
+    return static_cast<T>(exclusive ? before : sum);
+  };
+  if (width == 1) {
+    Sum<T> sum = 0;
+    const auto [to, from] = std::pair{out, in};
+    for (int64_t i = 0; i < size; ++i) {
+      to.as<T>()[i * to.row_stride] = step(sum, from.as<T>()[i * from.row_stride]);
+    }
+    return;
+  }
+  std::fill_n(sums, width, 0);
+  for (int64_t i = 0; i < size; ++i) {
+    T* y = out.as<T>() + i * out.row_stride;
+    const T* x = in.as<T>() + i * in.row_stride;
+#pragma omp simd
+    for (int64_t j = 0; j < width; ++j) y[j] = step(sums[j], x[j]);
+  }
+}
+
+/// The position of the first extreme, or with `backwards` of the last.
+template <class T>
+int64_t place_of_extreme(const T* x, int64_t stride, int64_t size, bool largest, bool backwards) {
+  const int64_t step = backwards ? -1 : 1;
+  int64_t place = backwards ? size - 1 : 0;
+  T best = x[place * stride];
+  for (int64_t i = place + step; 0 <= i && i < size && best == best; i += step) {
+    const T value = x[i * stride];
+    if (largest ? value <= best : value >= best) continue;
+    best = value;
+    place = i;
+  }
+  return place;
+}
+
+/// The first position in `range` of NaN or of `wanted`, one of which is there.
+template <class T>
+int64_t find(const T* x, int64_t stride, Range range, T wanted, bool backwards) {
+  constexpr int64_t kChunk = 32;
+  const auto matches = [wanted](T value) { return value == wanted || value != value; };
+  int64_t at = backwards ? range.end - 1 : range.begin;
+  for (; stride == 1 && !backwards && at + kChunk < range.end; at += kChunk) {
+    int found = 0;
+#pragma omp simd reduction(| : found)
+    for (int64_t i = 0; i < kChunk; ++i) found |= matches(x[at + i]) ? 1 : 0;
+    if (found != 0) break;
+  }
+  const int64_t last = backwards ? range.begin : range.end - 1;
+  while (at != last && !matches(x[at * stride])) at += backwards ? -1 : 1;
+  return at;
 }
 
 }  // namespace
 
 Kernel cumsum_kernel(DType dtype, const Layout& out, const Layout& in, bool exclusive) {
-  const int64_t size = in.shape.back();
-  const int64_t in_stride = in.strides.back();
-  const int64_t out_stride = out.strides.back();
-  return visit_compute_type(dtype, [&]<class T>() {
-    using Sum = std::conditional_t<std::is_floating_point_v<T>, double, T>;
-    return line_kernel<T, T>("cumsum", out, in, [=](T* y, const T* x) {
-      Sum sum = 0;
-      for (int64_t i = 0; i < size; ++i) {
-        const Sum next = scalar::add<Sum>(sum, x[i * in_stride]);
-        y[i * out_stride] = static_cast<T>(exclusive ? sum : next);
-        sum = next;
-      }
-    });
+  // Lines that lie side by side are summed together, with their sums in L1.
+  constexpr int64_t kWidest = 1024;
+  const int last = in.rank() - 1;
+  const int64_t element = size_of(dtype);
+  MergedAxes lines(std::array{out.selected(last, 0), in.selected(last, 0)});
+  const bool side_by_side =
+      !lines.shape.empty() && lines.strides[0].back() == 1 && lines.strides[1].back() == 1;
+  std::vector<int64_t> unit;
+  const int64_t columns = lines.take(side_by_side ? lines.shape.size() - 1 : -1, unit);
+  const int64_t blocks = ceil_div(columns, kWidest);
+  const int64_t items = lines.numel() * blocks;
+  const int64_t tasks = task_count(items, in.shape.back() * columns / blocks * kElementCost);
+  return visit_compute_type(dtype, [&]<class T>() -> Kernel {
+    return {"cumsum", tasks, std::min(columns, kWidest) * 8, in.numel(), [=](const Task& task) {
+              const Range part = even_part(items, tasks, task.index);
+              for (int64_t item = part.begin; item < part.end; ++item) {
+                const Range across = even_part(columns, blocks, item % blocks);
+                std::array<int64_t, 2> at{};
+                lines.locate(item / blocks, at.data());
+                running_sums<T>(
+                    {task.data[0] + (at[0] + across.begin) * element, out.strides.back(), 1},
+                    {task.data[1] + (at[1] + across.begin) * element, in.strides.back(), 1},
+                    in.shape.back(), across.size(), exclusive,
+                    reinterpret_cast<Sum<T>*>(task.scratch));
+              }
+            }};
   });
 }
 
-Kernel arg_extreme_kernel(DType dtype, const Layout& out, const Layout& in, bool largest,
-                          bool last_of_equals) {
-  const int64_t size = in.shape.back();
-  const int64_t stride = in.strides.back();
-  return visit_compute_type(dtype, [&]<class T>() {
-    return line_kernel<int64_t, T>("arg_extreme", out, in, [=](int64_t* y, const T* x) {
-      const int64_t step = last_of_equals ? -1 : 1;
-      int64_t place = last_of_equals ? size - 1 : 0;
-      T best = x[place * stride];
-      for (int64_t i = place + step; 0 <= i && i < size && best == best; i += step) {
-        const T value = x[i * stride];
-        if (largest ? value <= best : value >= best) continue;
-        best = value;
-        place = i;
-      }
-      *y = place;
-    });
+Kernel arg_extreme_kernel(DType dtype, const Layout& out, const Layout& in, const Layout& extremes,
+                          bool largest, bool last_of_equals) {
+  const int last = in.rank() - 1;
+  const int64_t stretch = reduction_stretch(in);
+  const MergedAxes lines(
+      std::array{in.selected(last, 0), extremes.selected(last, 0), out.selected(last, 0)});
+  const int64_t tasks =
+      task_count(lines.numel(), round_up(std::min(in.shape.back(), stretch), 64) * 4);
+  return visit_compute_type(dtype, [&]<class T>() -> Kernel {
+    return {"arg_extreme", tasks, 0, in.numel(), [=](const Task& task) {
+              const Range part = even_part(lines.numel(), tasks, task.index);
+              for (int64_t line = part.begin; line < part.end; ++line) {
+                std::array<int64_t, 3> at{};
+                lines.locate(line, at.data());
+                const T* best = task.operand<T>(2) + at[1];
+                const int64_t index = place_of_extreme(
+                    best, extremes.strides.back(), extremes.shape.back(), largest, last_of_equals);
+                task.operand<int64_t>(0)[at[2]] =
+                    find(task.operand<T>(1) + at[0], in.strides.back(),
+                         block_part(in.shape.back(), stretch, index),
+                         best[index * extremes.strides.back()], last_of_equals);
+              }
+            }};
   });
 }
 

@@ -14,8 +14,9 @@ namespace tilecast {
 Kernel cumsum_kernel(DType dtype, const Layout& out, const Layout& in, bool exclusive);
 
 /// Stores int64 positions; the last axis of `out` has size 1. NaN counts as the extreme.
-Kernel arg_extreme_kernel(DType dtype, const Layout& out, const Layout& in, bool largest,
-                          bool last_of_equals);
+/// The last operand, `extremes`, holds that of each reduction_stretch() of `in`.
+Kernel arg_extreme_kernel(DType dtype, const Layout& out, const Layout& in, const Layout& extremes,
+                          bool largest, bool last_of_equals);
 
 /// Stores 0, 1, 2, ... in `size` contiguous int64.
 Kernel iota_kernel(int64_t size);

@@ -43,13 +43,15 @@ TC_INLINE F load_first(const float* from, std::int64_t count) {
 #endif
 }
 
-TC_INLINE void store_first(F x, float* to, std::int64_t count) {
+template <class T>
+TC_INLINE void store_first(hn::Vec<hn::ScalableTag<T>> x, T* to, std::int64_t count) {
+  const hn::ScalableTag<T> d;
 #if HWY_TARGET == HWY_AVX3
-  hn::BlendedStore(x, first_lanes(count), kFloats, to);
+  hn::BlendedStore(x, hn::FirstN(d, count), d, to);
 #else
-  std::array<float, kLanes> lanes;
-  store(x, lanes.data());
-  std::copy_n(lanes.data(), std::min(count, kLanes), to);
+  std::array<T, hn::MaxLanes(hn::ScalableTag<T>())> lanes;
+  hn::StoreU(x, d, lanes.data());
+  std::copy_n(lanes.data(), std::min(count, std::ssize(lanes)), to);
 #endif
 }
 

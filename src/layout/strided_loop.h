@@ -3,6 +3,7 @@
 
 #include <array>
 #include <cstddef>
+#include <cstdlib>
 #include <span>
 #include <vector>
 
@@ -39,7 +40,22 @@ class StridedLoop {
   StridedLoop(std::span<const Layout> layouts, std::vector<int64_t> element_sizes,
               int64_t task_elements);
 
+  /// Walks `axes` strictly in their order, with one tile of about `task_elements` to a task.
+  static StridedLoop in_order(MergedAxes axes, std::vector<int64_t> element_sizes,
+                              int64_t task_elements);
+
   int64_t tasks() const { return tasks_; }
+  int64_t columns() const { return columns_; }
+  int64_t tile_elements() const { return tile_rows_ * tile_columns_; }
+  int64_t column_stride(int operand) const { return column_strides_[operand]; }
+  /// Whether an operand is contiguous down the rows, and so has to be transposed.
+  bool crosses(int operand) const {
+    return row_strides_[operand] == 1 && std::abs(column_strides_[operand]) > 1;
+  }
+  /// Whether the output has contiguous rows and is too large to stay in the caches.
+  bool streams() const { return streams_; }
+  /// The bytes from most tiles of an operand to the next, or 0 if it is small enough to be at hand.
+  int64_t ahead(int operand) const;
 
   /// Calls `visit(planes, rows, columns)` for each tile of a task. `data` holds the address of
   /// each operand's first element.
@@ -48,11 +64,16 @@ class StridedLoop {
     std::array<int64_t, kMaxOperands> offsets;
     std::array<Plane, kMaxOperands> planes;
     const Range tiles = even_part(tiles_, tasks_, task);
+    const int64_t inner_tiles = downwards_ ? row_tiles_ : column_tiles_;
+    const int64_t outer_tiles = downwards_ ? column_tiles_ : row_tiles_;
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
-      const int64_t band = tile / column_tiles_;
-      const Range columns = block_part(columns_, tile_columns_, tile % column_tiles_);
-      const Range rows = block_part(rows_, tile_rows_, band % row_tiles_);
-      outer_.locate(band / row_tiles_, offsets.data());
+      const int64_t band = tile / inner_tiles;
+      const int64_t plane = band / outer_tiles;
+      const int64_t inner = tile - band * inner_tiles;
+      const int64_t outer = band - plane * outer_tiles;
+      const Range columns = block_part(columns_, tile_columns_, downwards_ ? outer : inner);
+      const Range rows = block_part(rows_, tile_rows_, downwards_ ? inner : outer);
+      outer_.locate(plane, offsets.data());
       for (int i = 0; i < count(sizes_); ++i) {
         const Plane whole{data[i] + offsets[i] * sizes_[i], row_strides_[i], column_strides_[i]};
         planes[i] = whole.from(rows.begin, columns.begin, sizes_[i]);
@@ -62,11 +83,17 @@ class StridedLoop {
   }
 
  private:
+  StridedLoop(MergedAxes axes, std::vector<int64_t> element_sizes, bool may_cross);
   int crossing_axis() const;
+  void cut(int64_t tile_rows, int64_t tile_columns, int64_t task_elements);
 
   MergedAxes outer_;
   std::vector<int64_t> sizes_, row_strides_, column_strides_;
-  int64_t rows_, columns_, tile_rows_, tile_columns_, row_tiles_, column_tiles_, tiles_, tasks_;
+  int64_t elements_, rows_, columns_;
+  int64_t tile_rows_ = 1, tile_columns_ = 1, row_tiles_ = 1, column_tiles_ = 1, tiles_ = 1,
+          tasks_ = 1;
+  bool crossed_, streams_;
+  bool downwards_ = false;  // Whether the next tile is the one below.
 };
 
 }  // namespace tilecast

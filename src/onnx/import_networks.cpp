@@ -1,12 +1,14 @@
-// Importers of products, convolution, pooling, normalisation and softmax.
+// Importers of products, convolution, pooling, resizing, normalisation and softmax.
 #include "expr/formulas.h"
 #include "layout/axes.h"
 #include "onnx/node_importer.h"
 #include "ops/conv.h"
+#include "ops/conv_transpose.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
+#include "ops/resize.h"
 #include "ops/views.h"
 
 namespace tilecast::onnx {
@@ -47,19 +49,50 @@ Window read_window(NodeImporter& n) {
   return window;
 }
 
-Node* conv(NodeImporter& n) {
-  Node* filters = n.input(1);
-  const Shape& shape = filters->shape();
+Node* convolve(NodeImporter& n, const Op& op) {
+  const Shape& shape = n.input(1)->shape();
   if (const Dims kernel = n.dims("kernel_shape"); !kernel.empty()) {
     check(shape.size() > 2 && may_be_equal(to_shape(kernel), shape.slice(2, shape.size())),
           "kernel_shape is {}, but the weights have shape {}", kernel, shape);
   }
-  Node* y = n.add(Conv{read_window(n), n.integer("group", 1)}, {n.input(0), filters});
+  Node* y = n.add(op, {n.input(0), n.input(1)});
   Node* bias = n.optional_input(2);
   if (bias == nullptr) return y;
-  check(may_be_equal(bias->shape(), {shape[0]}),
-        "the bias has shape {}, but there are {} output channels", bias->shape(), shape[0]);
+  const Dim channels = y->rank() < 0 ? product(bias->shape()) : y->shape()[1];
+  check(may_be_equal(bias->shape(), {channels}),
+        "the bias has shape {}, but there are {} output channels", bias->shape(), channels);
   return n.apply(Fn::add, {y, per_channel(n, bias, shape.size())});
+}
+
+Node* conv(NodeImporter& n) { return convolve(n, Conv{read_window(n), n.integer("group", 1)}); }
+
+Node* conv_transpose(NodeImporter& n) {
+  return convolve(n, ConvTranspose{read_window(n), n.integer("group", 1), n.dims("output_padding"),
+                                   n.dims("output_shape")});
+}
+
+Node* resize(NodeImporter& n) {
+  // Both concern only tf_crop_and_resize, which is refused.
+  n.optional_input(1);
+  n.ignore("extrapolation_value");
+  const Resize op{
+      n.dims("axes"),
+      static_cast<Resize::Filter>(n.choice("mode", {"nearest", "linear", "cubic"})),
+      static_cast<Resize::Grid>(n.choice("coordinate_transformation_mode",
+                                         {"half_pixel", "half_pixel_symmetric",
+                                          "pytorch_half_pixel", "align_corners", "asymmetric"})),
+      static_cast<Resize::Rounding>(
+          n.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
+      static_cast<Resize::Aspect>(
+          n.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})),
+      n.real("cubic_coeff_a", -0.75),
+      n.flag("antialias"),
+      n.flag("exclude_outside")};
+  // Before opset 13 the scales are there, but empty, when sizes are given.
+  Node* scales = n.optional_input(2);
+  Node* sizes = n.optional_input(3);
+  check(scales != nullptr || sizes != nullptr, "either scales or sizes must be given");
+  return n.add(op, {n.input(0), sizes != nullptr ? sizes : scales});
 }
 
 Node* pool(NodeImporter& n, Pool::Kind kind) {
@@ -181,6 +214,7 @@ void add_network_importers(ImporterTable& table) {
       {"AveragePool", {average_pool}},
       {"BatchNormalization", {batch_norm, 7}},
       {"Conv", {conv}},
+      {"ConvTranspose", {conv_transpose}},
       {"Gemm", {gemm}},
       {"GroupNormalization", {group_norm}},
       {"InstanceNormalization", {instance_norm}},
@@ -189,6 +223,7 @@ void add_network_importers(ImporterTable& table) {
       {"MatMul", {[](N& n) { return n.add(MatMul{}, {n.input(0), n.input(1)}); }}},
       {"MaxPool", {max_pool}},
       {"RMSNormalization", {rms_norm}},
+      {"Resize", {resize, 11}},
       {"Softmax", {[](N& n) { return softmax(n, false); }}},
   });
 }

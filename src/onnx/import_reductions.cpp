@@ -1,7 +1,9 @@
-// Importers of reductions.
+// Importers of reductions, running sums and TopK.
 #include "base/visit_dtype.h"
 #include "onnx/node_importer.h"
+#include "ops/indexing.h"
 #include "ops/reduce.h"
+#include "ops/sort.h"
 
 namespace tilecast::onnx {
 namespace {
@@ -48,6 +50,15 @@ Node* cumsum(NodeImporter& n) {
   return n.add(CumSum{n.flag("exclusive"), n.flag("reverse")}, {n.input(0), n.input(1)});
 }
 
+Node* top_k(NodeImporter& n) {
+  n.ignore("sorted");  // Without it any order is right.
+  const int64_t axis = n.integer("axis", -1);
+  Node* k = n.opset() < 10 ? n.list({n.integer("k")}) : n.input(1);
+  Node* positions = n.add(ArgSort{axis, n.flag("largest", true)}, {n.input(0), k});
+  if (n.wants_output(1)) n.set_output(1, positions);
+  return n.add(GatherElements{axis}, {n.input(0), positions});
+}
+
 }  // namespace
 
 void add_reduction_importers(ImporterTable& table) {
@@ -66,6 +77,7 @@ void add_reduction_importers(ImporterTable& table) {
       {"ReduceProd", plain(Reduction::product)},
       {"ReduceSum", plain(Reduction::sum)},
       {"ReduceSumSquare", sum_between(Fn::mul, Fn::input)},
+      {"TopK", {top_k}},
   });
 }
 

@@ -94,8 +94,9 @@ Node* trilu(NodeImporter& n) {
   return n.apply(Fn::select, {kept, x, n.scalar(0, x->dtype())});
 }
 
-Node* scatter(NodeImporter& n, const Op& op) {
-  n.choice("reduction", {"none"});
+template <class Scatter>
+Node* scatter(NodeImporter& n, Scatter op) {
+  op.update = static_cast<Update>(n.choice("reduction", {"none", "add", "mul", "max", "min"}));
   return n.add(op, {n.input(0), n.input(1), n.input(2)});
 }
 

@@ -1,7 +1,6 @@
 // Operators that read or write at indices.
 #include "ops/indexing.h"
 
-#include "kernels/indexing.h"
 #include "layout/axes.h"
 #include "ops/assemble.h"
 #include "ops/schedule.h"
@@ -10,63 +9,88 @@
 namespace tilecast {
 namespace {
 
-/// Where each element of a result lies in a table: at its place in `table`, moved on by the offset
-/// at its place in `offsets`.
-struct Places {
-  Operand table;
-  Operand offsets;
-};
+/// `x` with each broadcast axis cut to one element, but for the last `kept`.
+Operand distinct(Operand x, int kept = 0) {
+  for (int axis = 0; axis < x.rank() - kept; ++axis) {
+    if (x.layout.strides[axis] == 0) x.layout.shape[axis] = std::min<int64_t>(x.shape()[axis], 1);
+  }
+  return x;
+}
+
+Operand broadcast(const Operand& x, const Dims& shape) {
+  return x.with(x.layout.broadcast_to(shape));
+}
+
+/// Indices as the kernels read them. Those that are broadcast stay so.
+Operand widened(Schedule& schedule, const Operand& indices) {
+  return broadcast(schedule.cast(distinct(indices), DType::int64), indices.shape());
+}
+
+IndexedAxis indexed_axis(const Operand& table, int64_t axis, const Operand& indices, bool wraps) {
+  // An unsigned index that looks negative as int64 is far out of range.
+  return {table.shape()[axis], table.layout.strides[axis], axis,
+          wraps && info(indices.dtype).kind == 'i'};
+}
 
 /// Offsets in `table` for `indices`, whose last axis picks from the axes from `first` on.
-Operand resolve(Schedule& schedule, const Operand& table, const Operand& indices, int64_t first) {
-  const int64_t last = first + indices.shape().back();
-  const Layout axes{table.shape().slice(first, last), table.layout.strides.slice(first, last)};
-  const Operand tuples = schedule.contiguous(schedule.cast(indices, DType::int64));
+Operand resolve(Schedule& schedule, const Operand& table, const Operand& indices, int64_t first,
+                bool wraps = true) {
+  std::vector<IndexedAxis> axes(indices.shape().back());
+  for (int i = 0; i < count(axes); ++i) axes[i] = indexed_axis(table, first + i, indices, wraps);
+  const int rank = indices.rank() - 1;
+  const Operand tuples = schedule.contiguous(widened(schedule, distinct(indices, 1)));
   const Operand offsets =
-      schedule.temporary(DType::int64, Layout::dense(indices.shape().slice(0, indices.rank() - 1)));
-  schedule.launch(offsets_kernel(offsets.layout.numel(), axes, first), {offsets, tuples});
-  return offsets;
+      schedule.temporary(DType::int64, Layout::dense(tuples.shape().slice(0, rank)));
+  schedule.launch(offsets_kernel(offsets.layout.numel(), std::move(axes)), {offsets, tuples});
+  return broadcast(offsets, indices.shape().slice(0, rank));
 }
 
-Operand as_tuples(const Operand& indices) {
-  return indices.with(indices.layout.with_axis(indices.rank()));
-}
+/// Where each element of a result lies in a table: at its place in `table`, moved on by the index
+/// at its place in `indices`.
+struct Places {
+  Operand table;
+  Operand indices;
+};
 
-/// The table's axes from `first` on are indexed, and those of the indices take their place. The
-/// first `shared` axes of the indices are the table's own.
-Places places_of_slices(Schedule& schedule, const Operand& table, const Operand& tuples,
-                        int64_t first, int64_t shared) {
-  Operand offsets = resolve(schedule, table, tuples, first);
+/// The table's `indexed` axes from `first` on give way to those of the indices. The first `shared`
+/// axes of the indices are the table's own.
+Places places_of_slices(const Operand& table, Operand indices, int64_t first, int64_t indexed,
+                        int64_t shared) {
   Layout spread = table.layout;
-  for (int64_t i = 0; i < tuples.shape().back(); ++i) spread = spread.selected(first, 0);
-  for (int64_t i = shared; i < offsets.rank(); ++i) {
-    spread = spread.with_axis(first + i - shared, offsets.shape()[i]);
+  for (int64_t i = 0; i < indexed; ++i) spread = spread.selected(first, 0);
+  for (int64_t i = shared; i < indices.rank(); ++i) {
+    spread = spread.with_axis(first + i - shared, indices.shape()[i]);
   }
-  for (int64_t i = shared; i < first; ++i) offsets.layout = offsets.layout.with_axis(0);
-  while (offsets.rank() < spread.rank()) offsets.layout = offsets.layout.with_axis(offsets.rank());
-  return {table.with(spread), offsets.with(offsets.layout.broadcast_to(spread.shape))};
+  for (int64_t i = shared; i < first; ++i) indices.layout = indices.layout.with_axis(0);
+  while (indices.rank() < spread.rank()) indices.layout = indices.layout.with_axis(indices.rank());
+  return {table.with(spread), broadcast(indices, spread.shape)};
 }
 
-Places places_of_elements(Schedule& schedule, const Operand& table, const Operand& indices,
-                          int64_t axis) {
-  const int along = normalize_axis(axis, table.rank());
+Places places_of_tuples(Schedule& schedule, const Operand& table, const Operand& tuples,
+                        int64_t batch_axes) {
+  return places_of_slices(table, resolve(schedule, table, tuples, batch_axes), batch_axes,
+                          tuples.shape().back(), batch_axes);
+}
+
+Places places_of_elements(const Operand& table, const Operand& indices, int axis) {
   Layout spread{indices.shape(), table.layout.strides, table.layout.offset};
-  spread.strides[along] = 0;
-  return {table.with(spread), resolve(schedule, table, as_tuples(indices), along)};
+  spread.strides[axis] = 0;
+  return {table.with(spread), indices};
 }
 
-Operand gather(Call& call, const Places& places) {
+Operand gather(Call& call, const Places& places, const IndexedAxis& axis) {
   const Operand out = call.allocate(iota(places.table.rank()));
-  call.schedule.launch(
-      gather_kernel(out.layout, places.table.layout, places.offsets.layout, size_of(out.dtype)),
-      {out, places.table, places.offsets});
+  const auto [low, high] = call[0].layout.extent();
+  const Lookup lookup{out.layout, places.table.layout, places.indices.layout, axis, high - low};
+  call.schedule.launch(gather_kernel(lookup, size_of(out.dtype)),
+                       {out, places.table, places.indices});
   return out;
 }
 
-void scatter(Schedule& schedule, const Places& places, const Operand& updates) {
-  schedule.launch(scatter_kernel(places.table.layout, updates.layout, places.offsets.layout,
-                                 size_of(updates.dtype)),
-                  {places.table, updates, places.offsets});
+void scatter(Call& call, const Places& places, Update update) {
+  call.schedule.launch(scatter_kernel(update, call.dtype(0), places.table.layout, call[2].layout,
+                                      places.indices.layout, call.schedule.threads()),
+                       {places.table, call[2], places.indices});
 }
 
 Shape shape_of_elements(const Inference& in, int64_t axis) {
@@ -117,39 +141,70 @@ void Gather::infer(Inference& in) const {
 
 Operand Gather::prepare(Call& call) const {
   const int along = normalize_axis(axis, call.rank(0));
+  const IndexedAxis indexed = indexed_axis(call[0], along, call[1], wraps);
   if (const Tensor known = call.schedule.value(call[1]); known.defined() && known.numel() == 1) {
-    const int64_t index = normalize_index(to_integers(known)[0], call[0].shape()[along], along);
+    const int64_t index = indexed.position(to_integers(known)[0]);
     return call.schedule.reshape(call[0].with(call[0].layout.selected(along, index)),
                                  call.result_shape());
   }
-  return gather(call, places_of_slices(call.schedule, call[0], as_tuples(call[1]), along, 0));
+  return gather(call, places_of_slices(call[0], widened(call.schedule, call[1]), along, 1, 0),
+                indexed);
 }
 
 void GatherElements::infer(Inference& in) const { in.set_shape(shape_of_elements(in, axis)); }
 
 Operand GatherElements::prepare(Call& call) const {
-  return gather(call, places_of_elements(call.schedule, call[0], call[1], axis));
+  const int along = normalize_axis(axis, call.rank(0));
+  return gather(call, places_of_elements(call[0], widened(call.schedule, call[1]), along),
+                indexed_axis(call[0], along, call[1], wraps));
 }
 
 void GatherND::infer(Inference& in) const { in.set_shape(shape_of_slices(in, batch_axes)); }
 
 Operand GatherND::prepare(Call& call) const {
-  return gather(call, places_of_slices(call.schedule, call[0], call[1], batch_axes, batch_axes));
+  return gather(call, places_of_tuples(call.schedule, call[0], call[1], batch_axes), kOffsets);
+}
+
+void Take::infer(Inference& in) {
+  in.expect_integers(1);
+  in.set_shape(in.shape(1));
+}
+
+Operand Take::prepare(Call& call) {
+  Schedule& schedule = call.schedule;
+  const Layout& table = call[0].layout;
+  const std::optional<Layout> flat = table.reshaped({table.numel()});
+  const IndexedAxis all =
+      indexed_axis(call[0].with(flat.value_or(Layout::dense({table.numel()}))), 0, call[1], true);
+  const Operand first = call[0].with(Layout{{}, {}, table.offset}.broadcast_to(call[1].shape()));
+  const Operand indices = widened(schedule, call[1]);
+  if (flat) return gather(call, {first, indices}, all);
+  const Operand offsets = schedule.temporary(DType::int64, Layout::dense(indices.shape()));
+  schedule.launch(unravel_kernel(offsets.layout.numel(), all, table),
+                  {offsets, schedule.contiguous(indices)});
+  return gather(call, {first, offsets}, kOffsets);
 }
 
 void ScatterElements::infer(Inference& in) const { infer_scatter(in, shape_of_elements(in, axis)); }
 
 Operand ScatterElements::prepare(Call& call) const {
   const Operand out = call.schedule.call(Copy{}, {call[0]});
-  scatter(call.schedule, places_of_elements(call.schedule, out, call[1], axis), call[2]);
+  apply(call, out);
   return out;
+}
+
+void ScatterElements::apply(Call& call, const Operand& table) const {
+  const int along = normalize_axis(axis, table.rank());
+  const Operand tuples = call[1].with(call[1].layout.with_axis(call.rank(1)));
+  const Operand offsets = resolve(call.schedule, table, tuples, along, wraps);
+  scatter(call, places_of_elements(table, offsets, along), update);
 }
 
 void ScatterND::infer(Inference& in) { infer_scatter(in, shape_of_slices(in, 0)); }
 
-Operand ScatterND::prepare(Call& call) {
+Operand ScatterND::prepare(Call& call) const {
   const Operand out = call.schedule.call(Copy{}, {call[0]});
-  scatter(call.schedule, places_of_slices(call.schedule, out, call[1], 0, 0), call[2]);
+  scatter(call, places_of_tuples(call.schedule, out, call[1], 0), update);
   return out;
 }
 

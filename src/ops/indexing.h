@@ -1,7 +1,8 @@
-// Operators that read or write at indices. An index may count from the end, and one out of range
-// is an error.
+// Operators that read or write at indices. An index may count from the end unless `wraps` is off,
+// and one out of range is an error.
 #pragma once
 
+#include "kernels/indexing.h"
 #include "ops/op.h"
 
 namespace tilecast {
@@ -10,8 +11,12 @@ namespace tilecast {
 struct Gather {
   static constexpr std::string_view kName = "Gather";
   int64_t axis = 0;
+  bool wraps = true;
 
-  void attributes(Attributes& visit) { visit("axis", axis); }
+  void attributes(Attributes& visit) {
+    visit("axis", axis);
+    visit("wraps", wraps);
+  }
   static bool moves(int input) { return input == 0; }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
@@ -21,8 +26,12 @@ struct Gather {
 struct GatherElements {
   static constexpr std::string_view kName = "GatherElements";
   int64_t axis = 0;
+  bool wraps = true;
 
-  void attributes(Attributes& visit) { visit("axis", axis); }
+  void attributes(Attributes& visit) {
+    visit("axis", axis);
+    visit("wraps", wraps);
+  }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
 };
@@ -37,21 +46,39 @@ struct GatherND {
   Operand prepare(Call& call) const;
 };
 
+/// Inputs: data, and indices into its elements in row-major order.
+struct Take {
+  static constexpr std::string_view kName = "Take";
+  static void infer(Inference& in);
+  static Operand prepare(Call& call);
+};
+
 /// Inputs: data, indices as for GatherElements, and the updates to put there in a copy.
 struct ScatterElements {
   static constexpr std::string_view kName = "ScatterElements";
   int64_t axis = 0;
+  Update update = Update::replace;
+  bool wraps = true;
 
-  void attributes(Attributes& visit) { visit("axis", axis); }
+  void attributes(Attributes& visit) {
+    visit("axis", axis);
+    visit("update", update);
+    visit("wraps", wraps);
+  }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
+  /// Puts the updates into `table` itself.
+  void apply(Call& call, const Operand& table) const;
 };
 
 /// Inputs: data, indices as for GatherND, and the updates to put there in a copy.
 struct ScatterND {
   static constexpr std::string_view kName = "ScatterND";
+  Update update = Update::replace;
+
+  void attributes(Attributes& visit) { visit("update", update); }
   static void infer(Inference& in);
-  static Operand prepare(Call& call);
+  Operand prepare(Call& call) const;
 };
 
 }  // namespace tilecast

@@ -64,6 +64,10 @@ void Inference::expect_float32() const {
                   "{} is not supported; float32, float16 and bfloat16 are", dtype(0));
 }
 
+void Inference::expect_floats(int input) const {
+  check_supported(is_floating(dtype(input)), "{} is not supported; only floats are", dtype(input));
+}
+
 void Inference::expect_integers(int input) const {
   if (is_integer(dtype(input))) return;
   fail(ErrorKind::value, "{} must hold integers, but is {}", describe(input), dtype(input));

@@ -53,6 +53,7 @@ class Inference {
   void expect_same_dtype(int first, int last) const;
   /// Throws unless input 0 is float32, or a 16-bit float that can be computed as float32.
   void expect_float32() const;
+  void expect_floats(int input) const;
   void expect_integers(int input) const;
 
   void set_dtype(DType dtype) { result_.dtype = dtype; }

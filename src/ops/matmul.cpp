@@ -5,6 +5,7 @@
 #include "ops/elementwise.h"
 #include "ops/quantize.h"
 #include "ops/schedule.h"
+#include "ops/wide_matmul.h"
 #include "tensor/values.h"
 
 namespace tilecast {
@@ -132,7 +133,7 @@ Operand copy_into_panels(Schedule& schedule, const Operand& matrices, int batch_
 }
 
 void MatMul::infer(Inference& in) const {
-  in.expect_float32();
+  if (epilogue != no_epilogue()) in.expect_float32();
   in.expect_same_dtype(1, 2);
   check_int16_depth(int16_depth, int16_depth != 0 ? shape_of_b(*this, in)[0] : 0);
   check_product_expr(epilogue, in, Op::kInputsBeforeEpilogue);
@@ -140,6 +141,7 @@ void MatMul::infer(Inference& in) const {
 }
 
 Operand MatMul::prepare(Call& call) const {
+  if (call.dtype(0) != DType::float32) return prepare_wide_matmul(call);
   if (call.result().shape != product_shape(*this, call)) return prepare_unfused(*this, call);
   const Dims shape = call.result_shape();
   const bool packed = packed_columns != 0;

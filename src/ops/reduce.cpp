@@ -49,16 +49,6 @@ int64_t next_axis(const Layout& layout, const Dims& axes) {
   return next;
 }
 
-/// Brings the identity of a maximum or minimum over nothing into the range of a narrow type.
-Expr bounded(const Expr& x, DType dtype) {
-  if (is_floating(dtype) || x.dtype() == dtype) return x;
-  const bool is_signed = info(dtype).kind == 'i';
-  const int bits = dtype == DType::boolean ? 1 : 8 * info(dtype).size - (is_signed ? 1 : 0);
-  const int64_t highest = (int64_t{1} << bits) - 1;
-  return min(max(x, Expr::integer(x.dtype(), is_signed ? -highest - 1 : 0)),
-             Expr::integer(x.dtype(), highest));
-}
-
 }  // namespace
 
 Dims Reduce::axes(const Inference& in) const {
@@ -94,7 +84,9 @@ Operand Reduce::prepare(Call& call) const {
   Expr result = Expr::input(0, x.dtype);
   if (averages)
     result = result / result.like(static_cast<double>(product(pick(call[0].shape(), reduced))));
-  if (reduction == Reduction::max || reduction == Reduction::min) result = bounded(result, dtype);
+  // The identity of a maximum or minimum over nothing lies outside a narrow type.
+  const bool extreme = reduction == Reduction::max || reduction == Reduction::min;
+  if (extreme && !is_floating(dtype) && x.dtype != dtype) result = saturate(result, dtype);
   return schedule.map(result.cast(dtype), {x});
 }
 
@@ -114,9 +106,12 @@ Operand ArgExtreme::prepare(Call& call) const {
   const Operand out = call.allocate(iota(call.result_shape().size()));
   const Layout places = keeps_axis ? out.layout : out.layout.with_axis(along);
   const Dims last = order_with_last(x.rank(), along);
+  // Finding the extreme vectorises and splits among threads. Only its stretch is then searched.
+  const Operand extremes =
+      reduce_stage(call.schedule, largest ? Reduction::max : Reduction::min, x, {along}, along);
   call.schedule.launch(arg_extreme_kernel(x.dtype, places.permuted(last), x.layout.permuted(last),
-                                          largest, last_of_equals),
-                       {out, x});
+                                          extremes.layout.permuted(last), largest, last_of_equals),
+                       {out, x, extremes});
   return out;
 }
 

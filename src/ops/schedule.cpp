@@ -148,8 +148,9 @@ Operand Schedule::prepare(const Op& op, std::span<const Operand> inputs, const D
   op.infer(call);
   const Layout dense = Layout::dense(call.result_shape());
   if (dense.numel() == 0) return temporary(call.result().dtype, dense);
-  if (op.needs_float32() && inputs[0].dtype != DType::float32)
+  if (op.needs_float32() && is_floating(inputs[0].dtype) && size_of(inputs[0].dtype) == 2) {
     return call_widened(op, inputs, wish);
+  }
   return op.prepare(call);
 }
 

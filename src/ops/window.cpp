@@ -7,7 +7,6 @@
 #include "layout/axes.h"
 
 namespace tilecast {
-namespace {
 
 Dims or_filled(const Dims& given, int size, int64_t usual, std::string_view what) {
   if (given.empty()) return Dims::filled(size, usual);
@@ -16,26 +15,28 @@ Dims or_filled(const Dims& given, int size, int64_t usual, std::string_view what
   return given;
 }
 
-}  // namespace
-
-Window::Fit Window::fit(const Inference& in, const Shape& kernel) const {
+Window Window::spelled_out(const Inference& in, const Shape& kernel) const {
   const int rank = kernel.size();
   if (in.rank(0) != rank + 2) {
     fail(ErrorKind::value, "a window of {} axes needs an input of {}, but got {}", rank, rank + 2,
          in.describe(0));
   }
   check_supported(1 <= rank && rank <= 3, "windows of {} axes are not supported; 1 to 3 are", rank);
-  const Dims steps = or_filled(strides, rank, 1, "strides");
-  const Dims gaps = or_filled(dilations, rank, 1, "dilations");
-  const Dims margins = or_filled(pads, 2 * rank, 0, "pads");
+  for (const Dim size : kernel) check(!below(size, 1), "the kernel {} is empty", kernel);
+  return {or_filled(strides, rank, 1, "strides"), or_filled(dilations, rank, 1, "dilations"),
+          or_filled(pads, 2 * rank, 0, "pads"), padding, rounds_up};
+}
+
+Window::Fit Window::fit(const Inference& in, const Shape& kernel) const {
+  const int rank = kernel.size();
+  const Window full = spelled_out(in, kernel);
   Fit fit;
   for (int axis = 0; axis < rank; ++axis) {
-    check(!below(kernel[axis], 1), "the kernel {} is empty", kernel);
     const Dim size = in.shape(0)[2 + axis];
-    const Dim span = (kernel[axis] - 1) * gaps[axis] + 1;
-    const Dim step = steps[axis];
-    Dim before = margins[axis];
-    Dim after = margins[rank + axis];
+    const Dim span = (kernel[axis] - 1) * full.dilations[axis] + 1;
+    const Dim step = full.strides[axis];
+    Dim before = full.pads[axis];
+    Dim after = full.pads[rank + axis];
     if (padding != Padding::given) {
       const Dim total = max(((size + (step - 1)) / step - 1) * step + span - size, 0);
       before = padding == Padding::same_upper ? total / 2 : total - total / 2;

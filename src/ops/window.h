@@ -18,6 +18,9 @@ struct Window {
   Padding padding = Padding::given;
   bool rounds_up = false;  ///< Whether a last window may overhang the padding.
 
+  /// This window with no list left empty. Throws unless it suits `kernel` and input 0 of `in`.
+  Window spelled_out(const Inference& in, const Shape& kernel) const;
+
   struct Fit {
     Shape output, before, after;
   };
@@ -34,6 +37,9 @@ struct Window {
     visit("rounds_up", rounds_up);
   }
 };
+
+/// `given`, checked to have `size` entries of at least `usual`; or if it is empty, all `usual`.
+Dims or_filled(const Dims& given, int size, int64_t usual, std::string_view what);
 
 /// The axis order with channels innermost.
 Dims channels_last(int rank);

@@ -14,8 +14,6 @@ import onnx
 import pytest
 from helpers import assert_outputs, assert_same_bits, declared_dtype, load, parse, tensor
 
-MAY_BE_REFUSED = {"Resize", "ConvTranspose"}
-
 # Tolerances as (rtol, atol). An offset in the thousands leaves float32 about three decimals.
 DEFAULT = (1e-4, 1e-5)
 LARGE_MEAN = (0.0, 2e-2)
@@ -51,15 +49,6 @@ def each_case(*families):
 
 
 def check_case(case, optimize):
-    try:
-        perform_runs(case, optimize)
-    except NotImplementedError as refusal:
-        if MAY_BE_REFUSED.isdisjoint(node.op_type for node in case.model.graph.node):
-            raise
-        pytest.skip(str(refusal))
-
-
-def perform_runs(case, optimize):
     model = functools.cache(lambda: load(case.model, optimize=optimize))
     earlier = []
     for number, (inputs, expected) in enumerate(case.runs):

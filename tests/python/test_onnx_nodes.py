@@ -11,7 +11,7 @@ from onnx.backend.test.case.node import collect_testcases
 FLOAT32_OPERATORS = """
     MatMul Gemm Conv MaxPool AveragePool GlobalAveragePool GlobalMaxPool BatchNormalization
     LayerNormalization RMSNormalization InstanceNormalization GroupNormalization Softmax LogSoftmax
-    Attention"""
+    Attention ConvTranspose Resize"""
 ANY_DTYPE_OPERATORS = """
     Add Sub Mul Div Mod Pow Neg Abs Sign Sqrt Reciprocal Exp Log Erf Tanh Sigmoid Sin Cos Floor
     Ceil Round Relu LeakyRelu PRelu Elu Clip HardSigmoid HardSwish Softplus Gelu Min Max Sum Mean
@@ -19,14 +19,16 @@ ANY_DTYPE_OPERATORS = """
     BitwiseNot IsNaN IsInf Where Cast CastLike ReduceSum ReduceMean ReduceMax ReduceMin ReduceProd
     ReduceL1 ReduceL2 ReduceSumSquare ReduceLogSum ArgMax ArgMin CumSum Reshape Flatten Squeeze
     Unsqueeze Transpose Slice Split Expand Concat Tile Pad Trilu Identity Dropout Shape Size
-    Constant ConstantOfShape Range Gather GatherElements GatherND ScatterND ScatterElements"""
+    Constant ConstantOfShape Range Gather GatherElements GatherND ScatterND ScatterElements TopK"""
 
 OPSETS = range(11, 30)
 PLAIN_TYPES = {onnx_type(dtype) for dtype in DTYPES}
 # Beyond these counts lie training, pooling indices and attention's cache.
 MOST_INPUTS = {"Attention": 4, "Dropout": 2}
 MOST_OUTPUTS = {"Attention": 1, "BatchNormalization": 1, "MaxPool": 1}
-OPTIONAL_ATTRIBUTES = {"reduction", "softmax_precision", "left_window_size", "right_window_size"}
+OPTIONAL_ATTRIBUTES = {"softmax_precision", "left_window_size", "right_window_size"}
+# Of Resize, and of the scatters.
+REFUSED_CHOICES = {b"tf_crop_and_resize", b"mean"}
 
 # Cases whose stored answer is at fault, with the reason.
 DISPUTED = {
@@ -54,6 +56,7 @@ def is_promised(model):
             and len(node.input) <= MOST_INPUTS.get(op, len(node.input))
             and len(node.output) <= MOST_OUTPUTS.get(op, len(node.output))
             and OPTIONAL_ATTRIBUTES.isdisjoint(attribute.name for attribute in node.attribute)
+            and REFUSED_CHOICES.isdisjoint(attribute.s for attribute in node.attribute)
         )
 
     return (

@@ -1,0 +1,53 @@
+// Interpolation to another size.
+#pragma once
+
+#include "ops/op.h"
+
+namespace tilecast {
+
+/// Inputs: data, and for each of `axes` an integer size or a float scale. The result has the
+/// memory order of the data.
+struct Resize {
+  static constexpr std::string_view kName = "Resize";
+  enum class Filter : std::uint8_t { nearest, linear, cubic };
+  /// Where a result lies in the input, by ONNX's names.
+  enum class Grid : std::uint8_t {
+    half_pixel,
+    half_pixel_symmetric,
+    pytorch_half_pixel,
+    align_corners,
+    asymmetric,
+  };
+  /// Which neighbour is the nearest.
+  enum class Rounding : std::uint8_t { half_down, half_up, down, up };
+  /// With sizes: whether all axes share the smallest or the largest of their scales.
+  enum class Aspect : std::uint8_t { stretch, not_larger, not_smaller };
+
+  Dims axes;  ///< Empty for all.
+  Filter filter = Filter::nearest;
+  Grid grid = Grid::half_pixel;
+  Rounding rounding = Rounding::half_down;
+  Aspect aspect = Aspect::stretch;
+  double cubic_slope = -0.75;     ///< Of the cubic filter, one pixel from its centre.
+  bool antialias = false;         ///< Whether shrinking widens the filter.
+  bool excludes_outside = false;  ///< Whether taps beyond the edge are dropped, or repeat it.
+
+  void attributes(Attributes& visit) {
+    visit("axes", axes);
+    visit("filter", filter);
+    visit("grid", grid);
+    visit("rounding", rounding);
+    visit("aspect", aspect);
+    visit("cubic_slope", cubic_slope);
+    visit("antialias", antialias);
+    visit("excludes_outside", excludes_outside);
+  }
+  static bool reads_value(int input) { return input == 1; }
+  void infer(Inference& in) const;
+  Operand prepare(Call& call) const;
+  static Dims wish(int input, int /*rank*/, const Dims& order) {
+    return input == 0 ? order : Dims{};
+  }
+};
+
+}  // namespace tilecast
