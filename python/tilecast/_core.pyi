@@ -6,6 +6,9 @@ from typing import Any, Literal, Protocol, TypeAlias, final, overload
 import numpy as np
 from numpy.typing import ArrayLike, DTypeLike, NDArray
 
+from tilecast import nn as nn
+from tilecast._tensor import Extremes
+
 __version__: str
 
 @final
@@ -284,6 +287,38 @@ class Tensor:
     def clamp_(self, min: ArrayLike | None = None, max: ArrayLike | None = None) -> Tensor: ...
     def masked_fill(self, mask: ArrayLike, value: float, *, out: _Out = None) -> Tensor: ...
     def masked_fill_(self, mask: ArrayLike, value: float) -> Tensor: ...
+    def gather(self, dim: int = ..., index: ArrayLike = ..., *, axis: int = ...) -> Tensor: ...
+    def index_select(
+        self, dim: int = ..., index: ArrayLike = ..., *, axis: int = ...
+    ) -> Tensor: ...
+    def take(self, index: ArrayLike) -> Tensor: ...
+    def scatter(
+        self, dim: int = ..., index: ArrayLike = ..., src: ArrayLike = ..., *, axis: int = ...
+    ) -> Tensor: ...
+    scatter_ = scatter
+    def scatter_add(
+        self, dim: int = ..., index: ArrayLike = ..., src: ArrayLike = ..., *, axis: int = ...
+    ) -> Tensor: ...
+    scatter_add_ = scatter_add
+    def index_add(
+        self,
+        dim: int = ...,
+        index: ArrayLike = ...,
+        source: ArrayLike = ...,
+        *,
+        axis: int = ...,
+        alpha: float = 1,
+    ) -> Tensor: ...
+    index_add_ = index_add
+    def argsort(
+        self, dim: int = -1, descending: bool = False, stable: bool = True, *, axis: int = ...
+    ) -> Tensor: ...
+    def sort(
+        self, dim: int = -1, descending: bool = False, stable: bool = True, *, axis: int = ...
+    ) -> Extremes: ...
+    def topk(
+        self, k: int, dim: int = -1, largest: bool = True, sorted: bool = True, *, axis: int = ...
+    ) -> Extremes: ...
     def cumsum(
         self, dim: int = ..., *, axis: int = ..., dtype: _Type = None, out: _Out = None
     ) -> Tensor: ...
@@ -467,6 +502,64 @@ def clamp(
     out: _Out = None,
 ) -> Tensor: ...
 def masked_fill(input: ArrayLike, mask: ArrayLike, value: float, *, out: _Out = None) -> Tensor: ...
+def gather(
+    input: ArrayLike, dim: int = ..., index: ArrayLike = ..., *, axis: int = ...
+) -> Tensor: ...
+def index_select(
+    input: ArrayLike, dim: int = ..., index: ArrayLike = ..., *, axis: int = ...
+) -> Tensor: ...
+def take(input: ArrayLike, index: ArrayLike) -> Tensor: ...
+def scatter(
+    input: ArrayLike,
+    dim: int = ...,
+    index: ArrayLike = ...,
+    src: ArrayLike = ...,
+    *,
+    axis: int = ...,
+) -> Tensor: ...
+def scatter_add(
+    input: ArrayLike,
+    dim: int = ...,
+    index: ArrayLike = ...,
+    src: ArrayLike = ...,
+    *,
+    axis: int = ...,
+) -> Tensor: ...
+def index_add(
+    input: ArrayLike,
+    dim: int = ...,
+    index: ArrayLike = ...,
+    source: ArrayLike = ...,
+    *,
+    axis: int = ...,
+    alpha: float = 1,
+) -> Tensor: ...
+def argsort(
+    input: ArrayLike,
+    dim: int = -1,
+    descending: bool = False,
+    stable: bool = True,
+    *,
+    axis: int = ...,
+) -> Tensor: ...
+def sort(
+    input: ArrayLike,
+    dim: int = -1,
+    descending: bool = False,
+    stable: bool = True,
+    *,
+    axis: int = ...,
+) -> Extremes: ...
+def topk(
+    input: ArrayLike,
+    k: int,
+    dim: int = -1,
+    largest: bool = True,
+    sorted: bool = True,
+    *,
+    axis: int = ...,
+) -> Extremes: ...
+def embedding(weight: ArrayLike, indices: ArrayLike) -> Tensor: ...
 def cumsum(
     input: ArrayLike, dim: int = ..., *, axis: int = ..., dtype: _Type = None, out: _Out = None
 ) -> Tensor: ...

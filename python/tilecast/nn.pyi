@@ -5,15 +5,14 @@ from numpy.typing import ArrayLike
 
 from tilecast._core import Tensor
 
-_Input: TypeAlias = Tensor | ArrayLike
 _Sizes: TypeAlias = int | Sequence[int]
 _Padding: TypeAlias = _Sizes | Literal["same", "valid"]
 
 @final
 class Prepared:
-    def __call__(self, input: _Input) -> Tensor: ...
+    def __call__(self, input: ArrayLike) -> Tensor: ...
 
-def relu(input: _Input, inplace: bool = False) -> Tensor: ...
+def relu(input: ArrayLike, inplace: bool = False) -> Tensor: ...
 
 relu6 = relu
 selu = relu
@@ -22,33 +21,37 @@ mish = relu
 hardsigmoid = relu
 hardswish = relu
 
-def sigmoid(input: _Input) -> Tensor: ...
+def sigmoid(input: ArrayLike) -> Tensor: ...
 
 logsigmoid = sigmoid
 tanh = sigmoid
 
-def gelu(input: _Input, approximate: Literal["none", "tanh"] = "none") -> Tensor: ...
-def leaky_relu(input: _Input, negative_slope: float = 0.01, inplace: bool = False) -> Tensor: ...
-def elu(input: _Input, alpha: float = 1.0, inplace: bool = False) -> Tensor: ...
+def gelu(input: ArrayLike, approximate: Literal["none", "tanh"] = "none") -> Tensor: ...
+def leaky_relu(input: ArrayLike, negative_slope: float = 0.01, inplace: bool = False) -> Tensor: ...
+def elu(input: ArrayLike, alpha: float = 1.0, inplace: bool = False) -> Tensor: ...
 def hardtanh(
-    input: _Input, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
+    input: ArrayLike, min_val: float = -1.0, max_val: float = 1.0, inplace: bool = False
 ) -> Tensor: ...
-def softplus(input: _Input, beta: float = 1.0, threshold: float = 20.0) -> Tensor: ...
-def prelu(input: _Input, weight: _Input) -> Tensor: ...
-def softmax(input: _Input, dim: int = ..., *, axis: int = ...) -> Tensor: ...
+def softplus(input: ArrayLike, beta: float = 1.0, threshold: float = 20.0) -> Tensor: ...
+def prelu(input: ArrayLike, weight: ArrayLike) -> Tensor: ...
+def softmax(input: ArrayLike, dim: int = ..., *, axis: int = ...) -> Tensor: ...
 
 log_softmax = softmax
 
-def embedding(input: _Input, weight: _Input) -> Tensor: ...
+def embedding(input: ArrayLike, weight: ArrayLike) -> Tensor: ...
 def linear(
-    input: _Input, weight: _Input, bias: _Input | None = None, *, activation: str | None = None
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
+    *,
+    activation: str | None = None,
 ) -> Tensor: ...
 def prepare_linear(
-    weight: _Input, bias: _Input | None = None, *, activation: str | None = None
+    weight: ArrayLike, bias: ArrayLike | None = None, *, activation: str | None = None
 ) -> Prepared: ...
 def prepare_conv(
-    weight: _Input,
-    bias: _Input | None = None,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
     stride: _Sizes = 1,
     padding: _Padding = 0,
     dilation: _Sizes = 1,
@@ -57,8 +60,8 @@ def prepare_conv(
     activation: str | None = None,
 ) -> Prepared: ...
 def prepare_conv_transpose(
-    weight: _Input,
-    bias: _Input | None = None,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
     stride: _Sizes = 1,
     padding: _Sizes = 0,
     output_padding: _Sizes = 0,
@@ -68,9 +71,9 @@ def prepare_conv_transpose(
     activation: str | None = None,
 ) -> Prepared: ...
 def conv1d(
-    input: _Input,
-    weight: _Input,
-    bias: _Input | None = None,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
     stride: _Sizes = 1,
     padding: _Padding = 0,
     dilation: _Sizes = 1,
@@ -83,9 +86,9 @@ conv2d = conv1d
 conv3d = conv1d
 
 def conv_transpose1d(
-    input: _Input,
-    weight: _Input,
-    bias: _Input | None = None,
+    input: ArrayLike,
+    weight: ArrayLike,
+    bias: ArrayLike | None = None,
     stride: _Sizes = 1,
     padding: _Sizes = 0,
     output_padding: _Sizes = 0,
@@ -99,7 +102,7 @@ conv_transpose2d = conv_transpose1d
 conv_transpose3d = conv_transpose1d
 
 def max_pool1d(
-    input: _Input,
+    input: ArrayLike,
     kernel_size: _Sizes,
     stride: _Sizes | None = None,
     padding: _Sizes = 0,
@@ -111,7 +114,7 @@ max_pool2d = max_pool1d
 max_pool3d = max_pool1d
 
 def avg_pool1d(
-    input: _Input,
+    input: ArrayLike,
     kernel_size: _Sizes,
     stride: _Sizes | None = None,
     padding: _Sizes = 0,
@@ -122,7 +125,7 @@ def avg_pool1d(
 avg_pool2d = avg_pool1d
 avg_pool3d = avg_pool1d
 
-def adaptive_max_pool1d(input: _Input, output_size: int | Sequence[int | None]) -> Tensor: ...
+def adaptive_max_pool1d(input: ArrayLike, output_size: int | Sequence[int | None]) -> Tensor: ...
 
 adaptive_max_pool2d = adaptive_max_pool1d
 adaptive_max_pool3d = adaptive_max_pool1d
@@ -131,44 +134,47 @@ adaptive_avg_pool2d = adaptive_max_pool1d
 adaptive_avg_pool3d = adaptive_max_pool1d
 
 def layer_norm(
-    input: _Input,
+    input: ArrayLike,
     normalized_shape: _Sizes,
-    weight: _Input | None = None,
-    bias: _Input | None = None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     eps: float = 1e-5,
 ) -> Tensor: ...
 def rms_norm(
-    input: _Input, normalized_shape: _Sizes, weight: _Input | None = None, eps: float | None = None
+    input: ArrayLike,
+    normalized_shape: _Sizes,
+    weight: ArrayLike | None = None,
+    eps: float | None = None,
 ) -> Tensor: ...
 def group_norm(
-    input: _Input,
+    input: ArrayLike,
     num_groups: int,
-    weight: _Input | None = None,
-    bias: _Input | None = None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     eps: float = 1e-5,
 ) -> Tensor: ...
 def batch_norm(
-    input: _Input,
-    running_mean: _Input | None,
-    running_var: _Input | None,
-    weight: _Input | None = None,
-    bias: _Input | None = None,
+    input: ArrayLike,
+    running_mean: ArrayLike | None,
+    running_var: ArrayLike | None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     training: bool = False,
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor: ...
 def instance_norm(
-    input: _Input,
-    running_mean: _Input | None = None,
-    running_var: _Input | None = None,
-    weight: _Input | None = None,
-    bias: _Input | None = None,
+    input: ArrayLike,
+    running_mean: ArrayLike | None = None,
+    running_var: ArrayLike | None = None,
+    weight: ArrayLike | None = None,
+    bias: ArrayLike | None = None,
     use_input_stats: bool = True,
     momentum: float = 0.1,
     eps: float = 1e-5,
 ) -> Tensor: ...
 def interpolate(
-    input: _Input,
+    input: ArrayLike,
     size: _Sizes | None = None,
     scale_factor: float | Sequence[float] | None = None,
     mode: str = "nearest",
@@ -177,10 +183,10 @@ def interpolate(
     antialias: bool = False,
 ) -> Tensor: ...
 def scaled_dot_product_attention(
-    query: _Input,
-    key: _Input,
-    value: _Input,
-    attn_mask: _Input | None = None,
+    query: ArrayLike,
+    key: ArrayLike,
+    value: ArrayLike,
+    attn_mask: ArrayLike | None = None,
     dropout_p: float = 0.0,
     is_causal: bool = False,
     scale: float | None = None,

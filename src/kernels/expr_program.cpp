@@ -123,7 +123,10 @@ int64_t ExprProgram::scratch_bytes() const { return (tiles_ + count(operands_)) 
 
 void ExprProgram::run(const Plane* planes, int64_t rows, int64_t columns,
                       std::byte* scratch) const {
-  if (rows * columns <= kTileElements) {
+  // One step on operands that lie in rows needs no tile, and so has no limit.
+  const auto in_rows = [&](const Slot& x) { return planes[x.index].column_stride == 1; };
+  if (rows * columns <= kTileElements ||
+      (tiles_ == 0 && columns >= kStepBlock && std::ranges::all_of(operands_, in_rows))) {
     run_tile(planes, rows, columns, scratch);
     return;
   }

@@ -45,12 +45,13 @@ class RowReader {
 template <class Block, class Out, class... In>
 HWY_INLINE void map_row(Out* out, int64_t columns, const RowReader<In>&... in) {
   const int64_t last = columns - kStepBlock;
-  alignas(64) std::array<Out, kStepBlock> tail;
-  Block::apply(tail.data(), in.at(last)...);
-  for (int64_t column = 0; column < last; column += kStepBlock) {
+  const bool ragged = columns % kStepBlock != 0;
+  alignas(64) std::array<Out, kStepBlock> tail{};
+  if (ragged) Block::apply(tail.data(), in.at(last)...);
+  for (int64_t column = 0; column <= last; column += kStepBlock) {
     Block::apply(out + column, in.at(column)...);
   }
-  std::memcpy(out + last, tail.data(), sizeof tail);
+  if (ragged) std::memcpy(out + last, tail.data(), sizeof tail);
 }
 
 template <class Block, class Out, class... In, std::size_t... kIndex>

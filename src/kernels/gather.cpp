@@ -1,6 +1,7 @@
 // Reading at indices. docs/indexing.md gives the measurements behind each choice.
 #include <algorithm>
 #include <array>
+#include <functional>
 #include <utility>
 
 #include "base/cpu.h"
@@ -16,7 +17,8 @@ constexpr int64_t kIndexSize = sizeof(int64_t);
 /// How a table is asked for its elements before they are needed.
 enum class Fetch : std::uint8_t {
   on_demand,   ///< It is in the cache.
-  next_slice,  ///< A row picks from a short stretch of the table, so the next row's is read whole.
+  next_slice,  ///< A row picks from a short, contiguous stretch of the table, so the next row's is
+               ///< read whole.
   by_index,    ///< The indices further on say what to ask for.
 };
 
@@ -25,6 +27,8 @@ template <class T, Fetch kFetch>
 void gather_elements(const IndexedAxis axis, const Plane* planes, int64_t rows, int64_t columns) {
   // Enough misses in flight to cover the latency of memory.
   constexpr int64_t kAhead = 128;
+  constexpr int64_t kGroup = 16;
+  const int64_t next = planes[1].row_stride * sizeof(T);
   const int64_t table_step = planes[1].column_stride;
   const int64_t index_step = planes[2].column_stride;
   for (int64_t row = 0; row < rows; ++row) {
@@ -42,11 +46,14 @@ void gather_elements(const IndexedAxis axis, const Plane* planes, int64_t rows, 
         pick(i);
       }
     } else if constexpr (kFetch == Fetch::next_slice) {
-      const int64_t lines = axis.size * axis.stride * sizeof(T) / kCacheLine;
-      const int64_t picks = std::max<int64_t>(columns / lines, 1);
-      for (int64_t line = 0; line < lines && i + picks <= columns; ++line) {
-        prefetch(table, planes[1].row_stride * sizeof(T) + line * kCacheLine);
-        for (const int64_t end = i + picks; i < end; ++i) pick(i);
+      const int64_t lines = axis.size * sizeof(T) / kCacheLine;
+      const int64_t share = ceil_div(lines * kGroup, columns);
+      for (int64_t line = 0; i + kGroup <= columns; i += kGroup) {
+        for (const int64_t end = std::min(lines, line + share); line < end; ++line) {
+          prefetch(table, next + line * kCacheLine);
+        }
+#pragma GCC unroll 16
+        for (int64_t j = i; j < i + kGroup; ++j) out[j] = table[axis.position(indices[j])];
       }
     }
     for (; i < columns; ++i) pick(i);
@@ -55,8 +62,9 @@ void gather_elements(const IndexedAxis axis, const Plane* planes, int64_t rows, 
 
 Fetch choose_fetch(const Lookup& lookup, const StridedLoop& loop, int64_t element_size) {
   if (lookup.table_span * element_size <= cpu().l2_bytes) return Fetch::on_demand;
-  const int64_t slice = lookup.axis.size * lookup.axis.stride * element_size;
-  const bool reads_most = loop.column_stride(1) == 0 && kCacheLine <= slice &&
+  const int64_t slice = lookup.axis.size * element_size;
+  const bool reads_most = lookup.axis.stride == 1 && loop.column_stride(1) == 0 &&
+                          loop.column_stride(2) == 1 && kCacheLine <= slice &&
                           slice <= std::min(cpu().l2_bytes / 4, loop.columns() * kCacheLine);
   return reads_most ? Fetch::next_slice : Fetch::by_index;
 }
@@ -124,20 +132,21 @@ struct RowGatherer {
 }  // namespace
 
 Kernel gather_kernel(const Lookup& lookup, int64_t element_size) {
-  const std::array layouts{lookup.out, lookup.table, lookup.indices};
+  const std::array layouts{lookup.plain, lookup.table, lookup.indices};
   const MergedAxes axes(layouts);
   const bool by_rows = !axes.shape.empty() && axes.strides[2].back() == 0;
   // Looking ahead stops at the end of a tile, so tiles are long. One element by itself takes as
   // long as streaming several does.
   constexpr int64_t kMostTasks = 64;
   const int64_t least = by_rows ? kTaskBytes / element_size : 4096;
-  const StridedLoop loop = StridedLoop::in_order(axes, {element_size, element_size, kIndexSize},
-                                                 std::max(least, lookup.out.numel() / kMostTasks));
+  const StridedLoop loop =
+      StridedLoop::in_order(axes, {element_size, element_size, kIndexSize},
+                            std::max(least, lookup.plain.numel() / kMostTasks));
   Kernel kernel{.name = "gather", .tasks = loop.tasks()};
   const Fetch fetch = choose_fetch(lookup, loop, element_size);
   kernel.algorithm = fetch == Fetch::on_demand ? "direct" : "prefetch";
-  kernel.bytes = lookup.out.numel() * 2 * element_size +
-                 lookup.out.numel() / (by_rows ? loop.columns() : 1) * kIndexSize;
+  kernel.bytes = lookup.plain.numel() * 2 * element_size +
+                 lookup.plain.numel() / (by_rows ? loop.columns() : 1) * kIndexSize;
   if (by_rows) {
     const RowGatherer rows{lookup.axis, element_size, fetch != Fetch::on_demand, loop.streams()};
     kernel.run = [=](const Task& task) {
@@ -154,9 +163,7 @@ Kernel gather_kernel(const Lookup& lookup, int64_t element_size) {
     }
   });
   kernel.run = [=, axis = lookup.axis](const Task& task) {
-    loop.run(task.index, task.data, [&](const Plane* planes, int64_t rows, int64_t columns) {
-      pick(axis, planes, rows, columns);
-    });
+    loop.run(task.index, task.data, std::bind_front(pick, axis));
   };
   return kernel;
 }

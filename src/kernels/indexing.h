@@ -23,10 +23,10 @@ struct IndexedAxis {
   }
   /// Throws for an index out of range.
   int64_t position(int64_t index) const {
+    if (static_cast<std::uint64_t>(index) < static_cast<std::uint64_t>(size)) [[likely]]
+      return index;
     const int64_t at = unchecked_position(index);
-    if (static_cast<std::uint64_t>(at) >= static_cast<std::uint64_t>(size) && size >= 0) {
-      throw_bad_index(index, size, number);
-    }
+    if (size >= 0 && (at < 0 || at >= size)) throw_bad_index(index, size, number);
     return at;
   }
   int64_t offset(int64_t index) const { return position(index) * stride; }
@@ -43,22 +43,22 @@ Kernel unravel_kernel(int64_t size, const IndexedAxis& flat, const Layout& table
 
 /// The layouts have one shape, and `table` has stride 0 on the axes that the indices stand for.
 struct Lookup {
-  Layout out;  ///< Without gaps.
+  Layout plain;  ///< What is not indexed.
   Layout table;
   Layout indices;
   IndexedAxis axis;
   int64_t table_span;  ///< From its lowest element to its highest.
 };
 
-/// out = table[indices]. The operands are out, table and indices.
+/// plain = table[indices], without gaps. The operands are plain, table and indices.
 Kernel gather_kernel(const Lookup& lookup, int64_t element_size);
 
 /// What a scatter makes of the element that is there and the new one.
 enum class Update : std::uint8_t { replace, add, multiply, max, min };
 
-/// Updates table[offsets], with layouts as in a Lookup. Those at one place are applied in a fixed
-/// order, which along one axis is that of the indices. The operands are table, updates and offsets.
-Kernel scatter_kernel(Update update, DType dtype, const Layout& table, const Layout& updates,
-                      const Layout& offsets, int threads);
+/// Updates table[indices], where `lookup.plain` is the layout of the updates. Those at one place
+/// are applied in a fixed order, which along one axis is that of the indices. A bad index leaves
+/// the table partly updated. The operands are table, updates and indices.
+Kernel scatter_kernel(Update update, DType dtype, const Lookup& lookup, int threads);
 
 }  // namespace tilecast

@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "base/visit_dtype.h"
+#include "kernels/copy.h"
 #include "kernels/expr_program.h"
 #include "kernels/scalar_functions.h"
 #include "kernels/targets.h"
@@ -26,6 +27,7 @@ constexpr int64_t kChains = 64;
 template <class T, Reduction kReduction>
 struct Reducer {
   using Limits = std::numeric_limits<T>;
+  static constexpr int64_t kSize = sizeof(T);
 
   static constexpr T identity() {
     if (kReduction == Reduction::sum) return 0;
@@ -39,7 +41,8 @@ struct Reducer {
   static HWY_INLINE T fold(T a, T b) {
     if (kReduction == Reduction::sum) return scalar::add(a, b);
     if (kReduction == Reduction::product) return scalar::mul(a, b);
-    return kReduction == Reduction::max ? scalar::max(a, b) : scalar::min(a, b);
+    // In this order the test for NaN is of the new value, and off the chain.
+    return kReduction == Reduction::max ? scalar::max(b, a) : scalar::min(b, a);
   }
 
   static HWY_INLINE void fold_into(T* chains, const T* in, int64_t width) {
@@ -68,7 +71,17 @@ struct Reducer {
   /// `width` results whose inputs lie side by side.
   static void across(T* out, const T* in, int64_t width, int64_t size, int64_t stride) {
     std::fill_n(out, width, identity());
-    for (int64_t i = 0; i < size; ++i) fold_into(out, in + i * stride, width);
+    for (int64_t i = 0; i < size; ++i, in += stride) {
+      int64_t at = 0;
+      for (; at + kChains <= width; at += kChains) {
+        // The hardware's prefetcher starts anew with each row.
+        for (int64_t line = 0; line < kChains * kSize; line += kCacheLine) {
+          prefetch(in + at, 2 * stride * kSize + line);
+        }
+        fold_into(out + at, in + at, kChains);
+      }
+      fold_into(out + at, in + at, width - at);
+    }
   }
 
   static void run(const Plane& out, const Plane& in, int64_t columns, int64_t size,

@@ -63,13 +63,13 @@ int64_t place_of_extreme(const T* x, int64_t stride, int64_t size, bool largest,
 /// The first position in `range` of NaN or of `wanted`, one of which is there.
 template <class T>
 int64_t find(const T* x, int64_t stride, Range range, T wanted, bool backwards) {
-  constexpr int64_t kChunk = 32;
+  constexpr int64_t kChunk = 64;
   const auto matches = [wanted](T value) { return value == wanted || value != value; };
   int64_t at = backwards ? range.end - 1 : range.begin;
-  for (; stride == 1 && !backwards && at + kChunk < range.end; at += kChunk) {
+  for (; stride == 1 && !backwards && wanted == wanted && at + kChunk < range.end; at += kChunk) {
     int found = 0;
 #pragma omp simd reduction(| : found)
-    for (int64_t i = 0; i < kChunk; ++i) found |= matches(x[at + i]) ? 1 : 0;
+    for (int64_t i = 0; i < kChunk; ++i) found |= x[at + i] == wanted ? -1 : 0;
     if (found != 0) break;
   }
   const int64_t last = backwards ? range.begin : range.end - 1;

@@ -20,10 +20,7 @@ Operand as_list(const Operand& index) {
 /// Graphs never write to an operator's input, so this is for eager calls alone.
 struct ScatterInPlace : ScatterElements {
   static constexpr std::string_view kName = "ScatterInPlace";
-  Operand prepare(Call& call) const {
-    apply(call, call[0]);
-    return call[0];
-  }
+  Operand prepare(Call& call) const { return prepare_in_place(call); }
 };
 
 /// From the table, the index and the source to the indices and updates of ScatterElements.

@@ -139,7 +139,8 @@ Operand Elementwise::prepare(Call& call) const {
   const Dims shape = call.result_shape();
   const Operand& largest = *std::ranges::max_element(
       call.operands, {}, [](const Operand& input) { return distinct_elements(input.layout); });
-  const Operand out = call.allocate(call.wish_or(largest.layout.broadcast_to(shape).axis_order()));
+  const Operand out =
+      call.allocate_strided(call.wish_or(largest.layout.broadcast_to(shape).axis_order()));
   launch(call.schedule, out, call.operands);
   return out;
 }

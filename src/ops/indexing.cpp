@@ -78,18 +78,22 @@ Places places_of_elements(const Operand& table, const Operand& indices, int axis
   return {table.with(spread), indices};
 }
 
+Lookup lookup_of(const Call& call, const Operand& plain, const Places& places,
+                 const IndexedAxis& axis) {
+  const auto [low, high] = call[0].layout.extent();
+  return {plain.layout, places.table.layout, places.indices.layout, axis, high - low};
+}
+
 Operand gather(Call& call, const Places& places, const IndexedAxis& axis) {
   const Operand out = call.allocate(iota(places.table.rank()));
-  const auto [low, high] = call[0].layout.extent();
-  const Lookup lookup{out.layout, places.table.layout, places.indices.layout, axis, high - low};
-  call.schedule.launch(gather_kernel(lookup, size_of(out.dtype)),
+  call.schedule.launch(gather_kernel(lookup_of(call, out, places, axis), size_of(out.dtype)),
                        {out, places.table, places.indices});
   return out;
 }
 
-void scatter(Call& call, const Places& places, Update update) {
-  call.schedule.launch(scatter_kernel(update, call.dtype(0), places.table.layout, call[2].layout,
-                                      places.indices.layout, call.schedule.threads()),
+void scatter(Call& call, const Places& places, const IndexedAxis& axis, Update update) {
+  call.schedule.launch(scatter_kernel(update, call.dtype(0), lookup_of(call, call[2], places, axis),
+                                      call.schedule.threads()),
                        {places.table, call[2], places.indices});
 }
 
@@ -189,22 +193,26 @@ void ScatterElements::infer(Inference& in) const { infer_scatter(in, shape_of_el
 
 Operand ScatterElements::prepare(Call& call) const {
   const Operand out = call.schedule.call(Copy{}, {call[0]});
-  apply(call, out);
+  const int along = normalize_axis(axis, out.rank());
+  scatter(call, places_of_elements(out, widened(call.schedule, call[1]), along),
+          indexed_axis(out, along, call[1], wraps), update);
   return out;
 }
 
-void ScatterElements::apply(Call& call, const Operand& table) const {
+Operand ScatterElements::prepare_in_place(Call& call) const {
+  const Operand& table = call[0];
   const int along = normalize_axis(axis, table.rank());
   const Operand tuples = call[1].with(call[1].layout.with_axis(call.rank(1)));
   const Operand offsets = resolve(call.schedule, table, tuples, along, wraps);
-  scatter(call, places_of_elements(table, offsets, along), update);
+  scatter(call, places_of_elements(table, offsets, along), kOffsets, update);
+  return table;
 }
 
 void ScatterND::infer(Inference& in) { infer_scatter(in, shape_of_slices(in, 0)); }
 
 Operand ScatterND::prepare(Call& call) const {
   const Operand out = call.schedule.call(Copy{}, {call[0]});
-  scatter(call, places_of_tuples(call.schedule, out, call[1], 0), update);
+  scatter(call, places_of_tuples(call.schedule, out, call[1], 0), kOffsets, update);
   return out;
 }
 

@@ -67,8 +67,8 @@ struct ScatterElements {
   }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
-  /// Puts the updates into `table` itself.
-  void apply(Call& call, const Operand& table) const;
+  /// Updates the data itself, once every index has been checked.
+  Operand prepare_in_place(Call& call) const;
 };
 
 /// Inputs: data, indices as for GatherND, and the updates to put there in a copy.
