@@ -130,15 +130,18 @@ Kernel scatter_kernel(Update update, DType dtype, const Lookup& lookup, int thre
   }
   return {.name = "scatter",
           .tasks = tasks,
-          .run = [parts = std::move(parts), axis = lookup.axis,
-                  tile = tile_function(update, dtype)](const Task& task) {
-            const auto& [loop, shifts] = parts[task.index];
-            const std::array data{task.data[1] + shifts[0], task.data[0] + shifts[1],
-                                  task.data[2] + shifts[2]};
-            for (int64_t i = 0; i < loop.tasks(); ++i) {
-              loop.run(i, data.data(), std::bind_front(tile, axis));
-            }
-          }};
+          .run =
+              [parts = std::move(parts), axis = lookup.axis,
+               tile = tile_function(update, dtype)](const Task& task) {
+                const auto& [loop, shifts] = parts[task.index];
+                const std::array data{task.data[1] + shifts[0], task.data[0] + shifts[1],
+                                      task.data[2] + shifts[2]};
+                for (int64_t i = 0; i < loop.tasks(); ++i) {
+                  loop.run(i, data.data(), std::bind_front(tile, axis));
+                }
+              },
+          .bytes = lookup.plain.numel() * (update == Update::replace ? 2 : 3) * size +
+                   distinct_elements(lookup.indices) * kIndexSize};
 }
 
 }  // namespace tilecast

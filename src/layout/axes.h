@@ -44,6 +44,15 @@ T product(const PerAxis<T>& items) {
   return result;
 }
 
+/// How many elements `layout` addresses, where a broadcast one counts once.
+inline int64_t distinct_elements(const Layout& layout) {
+  int64_t elements = 1;
+  for (int axis = 0; axis < layout.rank(); ++axis) {
+    if (layout.strides[axis] != 0 || layout.shape[axis] == 0) elements *= layout.shape[axis];
+  }
+  return elements;
+}
+
 /// Several layouts of one shape, on as few axes as they allow.
 struct MergedAxes {
   Dims shape;

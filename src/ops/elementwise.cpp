@@ -79,15 +79,6 @@ void track_elements(const Expr& expr, Inference& in) {
   in.set_elements(std::move(results));
 }
 
-/// The elements that a layout really reads.
-int64_t distinct_elements(const Layout& layout) {
-  int64_t elements = 1;
-  for (int axis = 0; axis < layout.rank(); ++axis) {
-    if (layout.strides[axis] != 0) elements *= layout.shape[axis];
-  }
-  return elements;
-}
-
 }  // namespace
 
 std::optional<Fn> Elementwise::primitive() const {

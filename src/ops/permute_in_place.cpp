@@ -181,7 +181,16 @@ Tensor permute_in_place(const Tensor& x) {
   std::byte* const data = x.storage()->data();
   const int64_t size = size_of(x.dtype());
   const LongWork moving;
-  permute_dense(data, close_gaps(data, x.layout(), size), size);
+  const TracedCall call("reshape");
+  run_kernel({.name = "permute",
+              .algorithm = "in place",
+              .operation = "reshape",
+              .copy_cause = "a reshape reordered the elements within their own memory",
+              .shapes = std::array{x.shape(), x.shape()},
+              .compute = x.dtype(),
+              .bytes = 2 * x.numel() * size,
+              .output_bytes = x.numel() * size},
+             [&](int64_t, int) { permute_dense(data, close_gaps(data, x.layout(), size), size); });
   return x.with_layout(Layout::dense(x.shape()));
 }
 

@@ -14,14 +14,7 @@
 namespace tilecast {
 namespace {
 
-/// A broadcast element counts once.
-int64_t addressed_bytes(const Operand& x) {
-  int64_t bytes = size_of(x.dtype);
-  for (int axis = 0; axis < x.rank(); ++axis) {
-    if (x.layout.strides[axis] != 0 || x.shape()[axis] == 0) bytes *= x.shape()[axis];
-  }
-  return bytes;
-}
+int64_t addressed_bytes(const Operand& x) { return distinct_elements(x.layout) * size_of(x.dtype); }
 
 Traffic traffic_of(const Kernel& kernel, std::span<const Operand> operands,
                    std::span<const Buffer> buffers) {

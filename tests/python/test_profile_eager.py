@@ -79,3 +79,14 @@ def test_work_on_a_stream_is_recorded():
             x @ x
         stream.synchronize()
     assert p.report()["flops"] == 2 * 100**3
+
+
+def test_indexing_counts_what_it_picks_and_not_the_whole_table():
+    table, rows = ones(1000, 16), tc.tensor(np.arange(10))
+    places, updates = tc.tensor(np.zeros((10, 16), np.int64)), ones(10, 16)
+    with tc.profile() as p:
+        tc.index_select(table, 0, rows)
+        table.scatter_(0, places, updates)
+    moved = {k["kernel"]: k["bytes"] for k in p.report()["kernels"]}
+    assert moved["gather"] == 2 * 4 * 160 + 8 * 10
+    assert moved["scatter"] == 2 * 4 * 160 + 8 * 160
