@@ -239,19 +239,19 @@ Tensor attention(const Tensor& query, const Tensor& key, const Tensor& value, co
 
 }  // namespace
 
-void bind_nn(nb::module_& core) {
+void bind_nn(nb::module_& module) {
   // Entered in sys.modules, where `import tilecast.nn` finds it.
-  auto module = nb::borrow<nb::module_>(PyImport_AddModule("tilecast.nn"));
-  core.attr("nn") = module;
-  module.doc() = "Neural-network operators, with the names and meanings of torch.nn.functional.";
-  bind_activations(module);
-  bind_layers(module);
-  for (const int rank : {1, 2, 3}) bind_pooling(module, rank);
-  bind_norms(module);
-  add(module, "interpolate", &interpolate, "input"_a, maybe("size"), maybe("scale_factor"),
+  auto functions = nb::borrow<nb::module_>(PyImport_AddModule("tilecast.nn"));
+  module.attr("nn") = functions;
+  functions.doc() = "Neural-network operators, with the names and meanings of torch.nn.functional.";
+  bind_activations(functions);
+  bind_layers(functions);
+  for (const int rank : {1, 2, 3}) bind_pooling(functions, rank);
+  bind_norms(functions);
+  add(functions, "interpolate", &interpolate, "input"_a, maybe("size"), maybe("scale_factor"),
       "mode"_a = "nearest", maybe("align_corners"), maybe("recompute_scale_factor"),
       "antialias"_a = false, "Resizes the spatial axes to `size`, or by `scale_factor`.");
-  add(module, "scaled_dot_product_attention", &attention, "query"_a, "key"_a, "value"_a,
+  add(functions, "scaled_dot_product_attention", &attention, "query"_a, "key"_a, "value"_a,
       maybe("attn_mask"), "dropout_p"_a = 0.0, "is_causal"_a = false, maybe("scale"),
       "enable_gqa"_a = false,
       "softmax(query @ key.mT * scale + mask) @ value, without storing the matrix of scores.");

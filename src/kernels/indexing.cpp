@@ -7,7 +7,7 @@ namespace tilecast {
 namespace {
 
 /// Stores `offset_of(indices, i)` for each i below `size`.
-Kernel resolving_kernel(int64_t size, auto offset_of) {
+Kernel resolving_kernel(int64_t size, const auto& offset_of) {
   const int64_t tasks = task_count(size, 2 * sizeof(int64_t));
   return {.name = "check_indices", .tasks = tasks, .run = [=](const Task& task) {
             const Range part = even_part(size, tasks, task.index);

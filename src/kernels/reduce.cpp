@@ -23,6 +23,8 @@ namespace {
 
 // Enough independent chains for four AVX-512 vectors of float32.
 constexpr int64_t kChains = 64;
+constexpr int64_t kFewChains = 16;
+constexpr int64_t kPageBytes = 4096;
 
 template <class T, Reduction kReduction>
 struct Reducer {
@@ -50,36 +52,61 @@ struct Reducer {
     for (int64_t i = 0; i < width; ++i) chains[i] = fold(chains[i], in[i]);
   }
 
+  /// Folds one set of chains, and asks for the one `ahead` bytes on. The hardware's prefetcher
+  /// starts anew with each page and each row.
+  static HWY_INLINE void fold_ahead(T* chains, const T* in, int64_t ahead) {
+    for (int64_t at = 0; at < kChains * kSize; at += kCacheLine) prefetch(in, ahead + at);
+    fold_into(chains, in, kChains);
+  }
+
+  /// Folds the upper half of `chains` into the lower, until `width` are left.
+  template <int64_t kWidth>
+  static HWY_INLINE void halve(T* chains, int64_t width) {
+#pragma GCC unroll 6
+    for (int64_t half = kWidth / 2; half >= width; half /= 2)
+      fold_into(chains, chains + half, half);
+  }
+
   static T along(const T* in, int64_t size, int64_t stride) {
     T result = identity();
-    if (stride != 1 || size < kChains / 4) {
-      for (int64_t i = 0; i < size; ++i) result = fold(result, in[i * stride]);
-      return result;
-    }
-    alignas(64) std::array<T, kChains> chains;
-    chains.fill(result);
     int64_t at = 0;
-    for (; at + kChains <= size; at += kChains) fold_into(chains.data(), in + at, kChains);
-    fold_into(chains.data(), in + at, size - at);
-#pragma GCC unroll 6
-    for (int64_t half = kChains / 2; half > 0; half /= 2) {
+    if (stride == 1 && size >= kFewChains) {
+      alignas(64) std::array<T, kChains> chains;
+      chains.fill(result);
+      for (; at + kChains <= size; at += kChains) fold_ahead(chains.data(), in + at, kPageBytes);
+      halve<kChains>(chains.data(), kFewChains);
+      for (; at + kFewChains <= size; at += kFewChains)
+        fold_into(chains.data(), in + at, kFewChains);
+      halve<kFewChains>(chains.data(), 1);
+      result = chains[0];
+    }
+    for (; at < size; ++at) result = fold(result, in[at * stride]);
+    return result;
+  }
+
+  /// `across` for narrow rows without gaps, several of which are taken as one.
+  static void across_narrow(T* out, const T* in, int64_t width, int64_t size) {
+    alignas(64) std::array<T, kFewChains * kFewChains> chains;
+    const int64_t group = kFewChains * width;
+    std::fill_n(chains.data(), group, identity());
+    for (int64_t at = 0; at < size * width; at += group) {
+      fold_into(chains.data(), in + at, std::min(group, size * width - at));
+    }
+    for (int64_t half = group / 2; half >= width; half /= 2) {
       fold_into(chains.data(), chains.data() + half, half);
     }
-    return chains[0];
+    std::copy_n(chains.data(), width, out);
   }
 
   /// `width` results whose inputs lie side by side.
   static void across(T* out, const T* in, int64_t width, int64_t size, int64_t stride) {
+    if (stride == width && width < kFewChains && size > kChains)
+      return across_narrow(out, in, width, size);
     std::fill_n(out, width, identity());
     for (int64_t i = 0; i < size; ++i, in += stride) {
       int64_t at = 0;
-      for (; at + kChains <= width; at += kChains) {
-        // The hardware's prefetcher starts anew with each row.
-        for (int64_t line = 0; line < kChains * kSize; line += kCacheLine) {
-          prefetch(in + at, 2 * stride * kSize + line);
-        }
-        fold_into(out + at, in + at, kChains);
-      }
+      for (; at + kChains <= width; at += kChains)
+        fold_ahead(out + at, in + at, 2 * stride * kSize);
       fold_into(out + at, in + at, width - at);
     }
   }
@@ -88,6 +115,18 @@ struct Reducer {
                   int64_t stride) {
     if (out.column_stride == 1 && in.column_stride == 1 && stride != 1) {
       across(out.as<T>(), in.as<T>(), columns, size, stride);
+      return;
+    }
+    if (size < kFewChains && out.column_stride == 1) {
+      // Short lines go abreast, since one by one their comparisons become branches.
+      T* results = out.as<T>();
+      const int64_t step = in.column_stride;
+      std::fill_n(results, columns, identity());
+      for (int64_t at = 0; at < size; ++at) {
+        const T* x = in.as<T>() + at * stride;
+#pragma omp simd
+        for (int64_t i = 0; i < columns; ++i) results[i] = fold(results[i], x[i * step]);
+      }
       return;
     }
     for (int64_t i = 0; i < columns; ++i) {

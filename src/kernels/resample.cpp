@@ -212,6 +212,16 @@ class Resampler {
   HWY_INLINE void blend(T* out, const T* in, std::span<const Source> sources, int64_t size,
                         int64_t stride, T divisor) const {
     const D d;
+    if constexpr (std::is_same_v<T, float>) {
+      if (size < kStep && stride == 1) {
+        V result = splat(kNothing);
+        for (const auto& [offset, weight] : sources) {
+          result = take_in(result, load_first(in + offset, size), splat(weight));
+        }
+        store_first(divides_ && divisor != 1 ? result / splat(divisor) : result, out, size);
+        return;
+      }
+    }
     if (size < kStep || stride != 1) {
       for (int64_t i = 0; i < size; ++i) {
         T result = kNothing;

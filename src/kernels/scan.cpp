@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <numeric>
 #include <utility>
 
@@ -64,7 +65,7 @@ int64_t place_of_extreme(const T* x, int64_t stride, int64_t size, bool largest,
 template <class T>
 int64_t find(const T* x, int64_t stride, Range range, T wanted, bool backwards) {
   constexpr int64_t kChunk = 64;
-  const auto matches = [wanted](T value) { return value == wanted || value != value; };
+  const auto matches = [wanted](T value) { return int{value == wanted} | int{value != value}; };
   int64_t at = backwards ? range.end - 1 : range.begin;
   for (; stride == 1 && !backwards && wanted == wanted && at + kChunk < range.end; at += kChunk) {
     int found = 0;
@@ -72,8 +73,15 @@ int64_t find(const T* x, int64_t stride, Range range, T wanted, bool backwards) 
     for (int64_t i = 0; i < kChunk; ++i) found |= x[at + i] == wanted ? -1 : 0;
     if (found != 0) break;
   }
+  if (!backwards && range.size() <= kChunk / 2) {
+    std::uint32_t found = std::uint32_t{1} << (range.size() - 1);
+    for (int64_t i = 0; i < range.size(); ++i) {
+      found |= static_cast<std::uint32_t>(matches(x[(at + i) * stride])) << i;
+    }
+    return at + std::countr_zero(found);
+  }
   const int64_t last = backwards ? range.begin : range.end - 1;
-  while (at != last && !matches(x[at * stride])) at += backwards ? -1 : 1;
+  while (at != last && matches(x[at * stride]) == 0) at += backwards ? -1 : 1;
   return at;
 }
 

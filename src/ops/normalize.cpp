@@ -17,7 +17,7 @@ bool is_shared_by_rows(const Operand& factor, const Dims& shape, int first) {
   return outer <= 0 || product(factor.shape().slice(0, outer)) == 1;
 }
 
-// The row kernels are for float32. In float64 the operators are put together from their formulas.
+// The row kernels are for contiguous rows of float32. Other cases are put together from formulas.
 
 Operand reduced(Schedule& schedule, Reduce how, const Operand& x, const Dims& axes) {
   how.keeps_axes = true;
@@ -55,7 +55,8 @@ void Softmax::infer(Inference& in) const {
 
 Operand Softmax::prepare(Call& call) const {
   const int along = normalize_axis(axis, call.rank(0));
-  if (call.dtype(0) == DType::float64) {
+  const bool across = call[0].shape()[along] > 1 && call[0].layout.strides[along] != 1;
+  if (call.dtype(0) == DType::float64 || across) {
     return softmax_by_formula(call.schedule, call[0], along, logarithm);
   }
   const Dims last = order_with_last(call.rank(0), along);
@@ -89,8 +90,8 @@ Operand Normalize::prepare(Call& call) const {
   const int factors_end = call.inputs() - (adds ? 1 : 0);
   bool fused = dtype == DType::float32 && call.result_shape() == shape;
   for (int i = 1; i < factors_end; ++i) fused = fused && is_shared_by_rows(call[i], shape, first);
-  if (adds && !(fused && first == shape.size() - 1 && call[factors_end].rank() > 0 &&
-                call[factors_end].shape().back() == shape.back())) {
+  if (adds && (!fused || first != shape.size() - 1 || call[factors_end].rank() == 0 ||
+               call[factors_end].shape().back() != shape.back())) {
     std::vector<Operand> inputs(call.operands.begin(), call.operands.end() - 1);
     inputs[0] = schedule.map(Expr::of_inputs(Fn::add, std::array{dtype, dtype}),
                              {call[0], call[factors_end]});

@@ -35,7 +35,7 @@ def test_streamed_rows_and_formulas(random_bytes):
 
 
 @pytest.mark.parametrize("dtype", ["float32", "int64"])
-@pytest.mark.parametrize("shape", [(3, 20_000), (700, 130), (5, 9, 33)])
+@pytest.mark.parametrize("shape", [(3, 20_000), (700, 130), (5, 9, 33), (1001, 3)])
 def test_scans(rng, dtype, shape):
     x = rng.integers(-500, 500, shape).astype(dtype)
     if dtype == "float32":
@@ -43,6 +43,7 @@ def test_scans(rng, dtype, shape):
     for axis in range(x.ndim):
         assert_array_equal(tc.argmax(x, axis), x.argmax(axis))
         assert_array_equal(tc.argmin(x, axis), x.argmin(axis))
+        assert_array_equal(tc.sum(x, axis), x.sum(axis))
         assert_array_equal(tc.cumsum(x, axis), x.cumsum(axis))
 
 

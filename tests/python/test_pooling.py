@@ -73,3 +73,12 @@ def test_global_pools(noise, shape):
         g.GlobalMaxPool(x): v.max(axes, keepdims=True),
     }
     check(g, expected)
+
+
+@pytest.mark.parametrize("scale", [2.0, 1.5, 0.6])
+def test_resize_follows_a_dynamic_shape(noise, scale):
+    g = Graph()
+    x = g.input(noise(1, 2, 5, 8), shape=["n", 2, "h", "w"])
+    y = g.Resize(g.Relu(x), None, np.array([1, 1, scale, scale]), mode="linear")
+    outputs = y, g.Shape(y)
+    check(g, dict(zip(outputs, ref.evaluate(g.model(*outputs), g.feeds), strict=True)))
