@@ -29,7 +29,10 @@ class ExprCompiler {
   ExprCompiler(const Expr& expr, ExprProgram& program) : code_(expr.code()), program_(program) {
     const Slot output{Place::operand, 0, info(expr.dtype()).size};
     program_.operands_.push_back(output);
-    for (const Instruction& instruction : code_) values_.push_back(lower(instruction));
+    find_affine_parts();
+    for (const Instruction& instruction : code_) {
+      values_.push_back(absorbed_[values_.size()] ? Slot{} : lower(instruction));
+    }
     const bool just_computed = values_.back().place == Place::tile && !is_narrow(expr.dtype());
     if (!just_computed) emit(store_step(expr.dtype()), output.size, {values_.back()});
     program_.steps_.back().out = output;
@@ -40,7 +43,7 @@ class ExprCompiler {
   static bool is_narrow(DType dtype) { return compute_dtype(dtype) != dtype; }
   static int compute_size(DType dtype) { return info(compute_dtype(dtype)).size; }
 
-  Slot emit(StepFunction function, int size, const std::array<Slot, 3>& in) {
+  Slot emit(StepFunction function, int size, const std::array<Slot, kStepInputs>& in) {
     const Slot out{Place::tile, count(program_.steps_), size};
     program_.steps_.push_back({function, out, in});
     ++program_.cost_;
@@ -62,10 +65,41 @@ class ExprCompiler {
     return {Place::constant, count(program_.constants_) - 1, compute_size(instruction.dtype)};
   }
 
+  /// Marks the products, and the differences in them, that only feed a float32 sum. One step does
+  /// all three, since each pass over a tile takes about as long as fetching it from L3.
+  void find_affine_parts() {
+    std::vector<int> uses(code_.size());
+    for (const Instruction& instruction : code_) {
+      for (int i = 0; i < info(instruction.fn).arity; ++i) ++uses[instruction.args[i]];
+    }
+    absorbed_.resize(code_.size());
+    const auto absorb = [&](int index, Fn fn) -> bool {
+      absorbed_[index] = code_[index].fn == fn && uses[index] == 1;
+      return absorbed_[index];
+    };
+    for (const auto& [fn, dtype, args, payload] : code_) {
+      if (fn == Fn::add && dtype == DType::float32 && absorb(args[0], Fn::mul)) {
+        absorb(code_[args[0]].args[0], Fn::sub);
+      }
+    }
+  }
+
+  Slot affine(const Instruction& sum) {
+    const Instruction& product = code_[sum.args[0]];
+    const int first = product.args[0];
+    const bool subtracts = absorbed_[first];
+    const Slot a = values_[subtracts ? code_[first].args[0] : first];
+    const Slot b =
+        subtracts ? values_[code_[first].args[1]] : constant({Fn::constant, DType::float32});
+    return emit(affine_step(), sizeof(float),
+                {a, b, values_[product.args[1]], values_[sum.args[1]]});
+  }
+
   Slot compute(const Instruction& instruction) {
     const auto& [fn, dtype, args, payload] = instruction;
+    if (absorbed_[args[0]]) return affine(instruction);
     const int size = compute_size(dtype);
-    std::array<Slot, 3> in;
+    std::array<Slot, kStepInputs> in;
     for (int i = 0; i < info(fn).arity; ++i) in[i] = values_[args[i]];
     const Instruction& last = code_[args[info(fn).arity - 1]];
     if (fn == Fn::cast) return emit(cast_step(last.dtype, dtype), size, in);
@@ -115,6 +149,7 @@ class ExprCompiler {
   std::span<const Instruction> code_;
   ExprProgram& program_;
   std::vector<Slot> values_;
+  std::vector<bool> absorbed_;
 };
 
 ExprProgram::ExprProgram(const Expr& expr) { const ExprCompiler compiler(expr, *this); }
@@ -183,7 +218,8 @@ void ExprProgram::run_tile(const Plane* planes, int64_t rows, int64_t columns,
   };
   for (const Step& step : steps_) {
     call.out = resolve(step.out);
-    for (int i = 0; i < 3 && step.in[i].place != Place::none; ++i) call.in[i] = resolve(step.in[i]);
+    for (int i = 0; i < kStepInputs && step.in[i].place != Place::none; ++i)
+      call.in[i] = resolve(step.in[i]);
     step.function(call);
   }
   if (operands[0].data != planes[0].data) {

@@ -34,7 +34,7 @@ class ExprProgram {
   struct Step {
     StepFunction function;
     Slot out;
-    std::array<Slot, 3> in;
+    std::array<Slot, kStepInputs> in;
   };
 
   void run_tile(const Plane* planes, int64_t rows, int64_t columns, std::byte* scratch) const;

@@ -137,6 +137,8 @@ template <class T> T sin(T x) { return std::sin(x); }
 template <class T> T cos(T x) { return std::cos(x); }
 // clang-format on
 
+float affine(float a, float b, float c, float d) { return (a - b) * c + d; }
+
 template <F (*kSingle)(F), double (*kDouble)(double), class T>
 StepFunction transcendental() {
   if constexpr (std::is_same_v<T, float>) {
@@ -203,6 +205,8 @@ StepFunction function_step(Fn fn, DType dtype) {
   return visit_compute_type(dtype, [&]<class T>() { return typed_step<T>(fn); });
 }
 
+StepFunction affine_step() { return simple<affine>(); }
+
 StepFunction cast_step(DType from, DType to) {
   return visit_compute_type(from, [&]<class From>() {
     if (to == DType::boolean) return simple<truth<From>>();
@@ -226,6 +230,7 @@ HWY_AFTER_NAMESPACE();
 namespace tilecast {
 
 StepFunction function_step(Fn fn, DType dtype) { return TC_DISPATCH(function_step)(fn, dtype); }
+StepFunction affine_step() { return TC_DISPATCH(affine_step)(); }
 StepFunction cast_step(DType from, DType to) { return TC_DISPATCH(cast_step)(from, to); }
 StepFunction load_step(DType dtype) { return TC_DISPATCH(load_step)(dtype); }
 StepFunction store_step(DType dtype) { return TC_DISPATCH(store_step)(dtype); }

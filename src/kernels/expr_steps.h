@@ -11,6 +11,7 @@ namespace tilecast {
 
 /// Steps work on blocks of this many elements, and a row has at least one.
 inline constexpr int64_t kStepBlock = 16;
+inline constexpr int kStepInputs = 4;
 
 struct StepOperand {
   std::byte* data;
@@ -21,7 +22,7 @@ struct StepOperand {
 /// The output may be one of the inputs, but may not overlap one otherwise.
 struct StepCall {
   StepOperand out;
-  std::array<StepOperand, 3> in;
+  std::array<StepOperand, kStepInputs> in;
   int64_t rows;
   int64_t columns;
 };
@@ -30,6 +31,8 @@ using StepFunction = void (*)(const StepCall&);
 
 /// `fn` in the compute type of `dtype`. Truth values are int32 0 and 1.
 StepFunction function_step(Fn fn, DType dtype);
+/// (a - b) * c + d in float32, rounded as the three steps would be.
+StepFunction affine_step();
 /// From the compute type of `from` to that of `to`; to a truth value if `to` is bool.
 StepFunction cast_step(DType from, DType to);
 /// From `dtype` as it is stored to its compute type.

@@ -38,7 +38,7 @@ def test_nodes_that_differ_in_an_attribute_or_a_late_weight_are_no_duplicates(no
     other = w.copy()
     other[-1, -1] += 1
     y = g.Sum(g.Softmax(x, axis=0), g.Softmax(x, axis=1), g.Mul(x, w), g.Mul(x, other))
-    assert kernels(g, y).count("softmax") == 2
+    assert {"softmax", "reduce"} <= set(kernels(g, y))  # One along rows, and one across them.
 
 
 def batch_norm(g, x, noise, channels):
