@@ -57,7 +57,7 @@ nb::object translated(nb::handle keywords) {
     names.append(alias != kAliases.end() ? nb::steal(PyUnicode_InternFromString((*alias)[1]))
                                          : nb::borrow(name));
   }
-  const nb::tuple answer(names);
+  nb::object answer = nb::tuple(names);
   Py_XSETREF(last_given, keywords.inc_ref().ptr());
   Py_XSETREF(last_answer, answer.inc_ref().ptr());
   return answer;

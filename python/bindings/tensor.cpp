@@ -158,6 +158,7 @@ void bind_copies(nb::module_& module) {
         const DType wanted = dtype.value_or(x.dtype());
         const bool stays = wanted == x.dtype() && (!format || x.is_contiguous(*format));
         if (stays && !copy) return nb::borrow(self);
+        if (!stays && !format) return wrap(x.to(wanted));
         return nb::cast(empty_like(x, wanted, format).copy_(x));
       },
       "self"_a, "dtype"_a = nb::none(), nb::kw_only(), "copy"_a = false,

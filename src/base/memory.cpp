@@ -108,7 +108,7 @@ std::atomic<int64_t> allocated_bytes = 0;
 std::atomic<int64_t> peak_bytes = 0;
 
 /// A block that counts as allocated until `release` frees it.
-Block counted(std::byte* data, int64_t bytes, auto release) {
+Block counted(std::byte* data, int64_t bytes, const auto& release) {
   const int64_t now = allocated_bytes += bytes;
   for (int64_t peak = peak_bytes; peak < now && !peak_bytes.compare_exchange_weak(peak, now);) {
   }

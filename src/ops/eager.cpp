@@ -105,9 +105,6 @@ std::shared_ptr<const EagerPlan> find_plan(const EagerCall& call, Tensors tensor
     const Operand result =
         deliver(schedule, recipe(schedule, operands), has_out ? &operands.back() : nullptr);
     for (Step& step : schedule.steps()) {
-      if (step.operation.empty()) step.operation = call.name;
-    }
-    for (Step& step : schedule.steps()) {
       step.attribute(call.name, std::span(operands).first(call.inputs.size()), result);
     }
     return EagerPlan(std::move(schedule), result);
@@ -204,6 +201,14 @@ Tensor run_call(const EagerCall& call, Recipe recipe) {
   if (out != nullptr) prepare_for_write(*out);
   const std::optional<Stream>& stream = current_stream();
   const bool queued = stream && may_queue(call, out, recipe);
+  if (!queued && out == nullptr) {
+    // The usual case needs no snapshots, and so no list of its own.
+    for (const Tensor* input : call.inputs) storage_of(*input).realize();
+    const std::shared_ptr<const EagerPlan> plan = find_plan(call, call.inputs, recipe);
+    Tensor result = plan->new_result();
+    run_now(*plan, call.inputs, result);
+    return result;
+  }
 
   std::list<Tensor> snapshots;
   std::vector<const Tensor*> tensors;

@@ -17,12 +17,6 @@ Operand as_list(const Operand& index) {
   return index.rank() == 0 ? index.with(index.layout.with_axis(0)) : index;
 }
 
-/// Graphs never write to an operator's input, so this is for eager calls alone.
-struct ScatterInPlace : ScatterElements {
-  static constexpr std::string_view kName = "ScatterInPlace";
-  Operand prepare(Call& call) const { return prepare_in_place(call); }
-};
-
 /// From the table, the index and the source to the indices and updates of ScatterElements.
 using Arrange = FunctionRef<void(Schedule&, const Operand& table, Operand& index, Operand& source)>;
 
@@ -43,7 +37,7 @@ struct Scattering {
       expect_dtype_of(operands[0], operands[2], "source");
       arrange(schedule, operands[0], operands[1], operands[2]);
       const ScatterElements op{axis, update, false};
-      return schedule.call(in_place ? Op(ScatterInPlace{op}) : Op(op), operands);
+      return schedule.call(in_place ? Op(InData<ScatterElements>{op}) : Op(op), operands);
     });
   }
 

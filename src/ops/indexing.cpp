@@ -216,4 +216,9 @@ Operand ScatterND::prepare(Call& call) const {
   return out;
 }
 
+Operand ScatterND::prepare_in_place(Call& call) const {
+  scatter(call, places_of_tuples(call.schedule, call[0], call[1], 0), kOffsets, update);
+  return call[0];
+}
+
 }  // namespace tilecast

@@ -79,6 +79,15 @@ struct ScatterND {
   void attributes(Attributes& visit) { visit("update", update); }
   static void infer(Inference& in);
   Operand prepare(Call& call) const;
+  Operand prepare_in_place(Call& call) const;
+};
+
+/// A scatter into the data itself. Graphs never write to an input, so this is for eager calls
+/// alone.
+template <class Scatter>
+struct InData : Scatter {
+  static constexpr std::string_view kName = "ScatterInPlace";
+  Operand prepare(Call& call) const { return Scatter::prepare_in_place(call); }
 };
 
 }  // namespace tilecast

@@ -63,6 +63,7 @@ Tensor Tensor::reshape(const Dims& shape) const {
   return view ? with_layout(*view) : deferred_copy(*this, target);
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the caller may hand over its reference.
 Tensor reshape(Tensor x, const Dims& shape, const ReshapeOptions& options) {
   if (!x.defined()) throw_undefined_tensor();
   const Dims target = complete_shape(x.shape(), shape);

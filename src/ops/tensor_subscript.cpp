@@ -4,12 +4,14 @@
 #include <tilecast/subscript.h>
 
 #include <algorithm>
+#include <array>
 
 #include "base/long_work.h"
 #include "kernels/kernel.h"
 #include "layout/axes.h"
 #include "ops/eager.h"
 #include "ops/indexing.h"
+#include "ops/schedule.h"
 #include "tensor/storage.h"
 #include "tensor/values.h"
 #include "tensor/views.h"
@@ -168,6 +170,14 @@ Dims moving(int rank, int axes, int from, int to) {
   return order;
 }
 
+void scatter_into(const Tensor& table, const Tensor& indices, const Tensor& updates) {
+  const std::array inputs{&indices, &updates};
+  EagerCall{"index_put", {}, inputs, &table}.run(
+      [](Schedule& schedule, std::span<const Operand> x) {
+        return schedule.call(InData<ScatterND>{}, {x[2], x[0], x[1]});
+      });
+}
+
 /// `value` without the unit axes in front that `rank` has no room for.
 Tensor trimmed(Tensor value, int rank) {
   while (value.dim() > rank && value.shape()[0] == 1) value = value.select(0, 0);
@@ -195,12 +205,13 @@ Tensor index(const Tensor& x, std::span<const Index> subscript) {
 void index_put(const Tensor& x, std::span<const Index> subscript, TensorOrScalar value) {
   Picks picks;
   Tensor view = view_of(x, subscript, picks);
-  const Tensor given =
-      value.tensor() != nullptr ? *value.tensor() : from_scalar(value.scalar(), x.dtype());
   if (picks.list.empty()) {
-    view.copy_(trimmed(given, view.dim()));
+    value.tensor() != nullptr ? view.copy_(trimmed(*value.tensor(), view.dim()))
+                              : view.fill_(value.scalar());
     return;
   }
+  const Tensor given =
+      value.tensor() != nullptr ? *value.tensor() : from_scalar(value.scalar(), x.dtype());
   if (picks.list.size() == 1 && is_mask(picks.list[0].by) && given.dim() == 0) {
     auto [axis, mask] = picks.list[0];
     while (axis + mask.dim() < view.dim()) mask = mask.unsqueeze(-1);
@@ -214,7 +225,7 @@ void index_put(const Tensor& x, std::span<const Index> subscript, TensorOrScalar
       indices.shape().slice(0, picked) + table.shape().slice(count(picks.list), table.dim());
   const Dims order = moving(shape.size(), picked, 0, picks.place);
   const Tensor updates = trimmed(given, shape.size()).to(x.dtype()).expand(pick(shape, order));
-  evaluate(ScatterND{}, {table, indices, updates.permute(inverse(order))}, table);
+  scatter_into(table, indices, updates.permute(inverse(order)));
 }
 
 Tensor nonzero(const Tensor& x) {

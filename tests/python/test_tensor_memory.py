@@ -93,6 +93,15 @@ def test_refused_writes_change_nothing():
     assert_equal(t, a)
 
 
+def test_assigning_rows_needs_no_copy_of_the_table():
+    t = tc.zeros(1000, 1000)
+    tc.reset_peak_memory_stats()
+    before = allocated()
+    t.T[[5, 7, 5]] = [[1], [2], [3]]
+    assert tc.memory_stats()["peak_bytes"] - before < t.nbytes / 10
+    assert t.sum(0)[4:8].tolist() == [0, 3000, 0, 2000]
+
+
 def test_consumers_read_through_a_deferred_copy(rng):
     t, a = counting(2, 3, 5, 8)
     w = rng.integers(-2, 3, (24, 70)).astype("float32")
