@@ -45,6 +45,7 @@ bench: build $(VENV)/bench.stamp
 	$(PY) -m bench.overhead
 	$(PY) -m bench.startup
 	$(PY) -m bench.shapes
+	$(PY) -m bench.many
 	$(PY) -m bench.tensors
 	$(PY) -m bench.models $(ARGS)
 

@@ -26,6 +26,7 @@ class Loader(Protocol):
 
 
 SUBJECT = "tilecast"
+FAST = "tilecast-fast"
 
 # Each engine reads its variable on first use. ONNX Runtime has no such limit.
 AVX2_LIMITS = {SUBJECT: {"TILECAST_ISA": "avx2"}, "openvino": {"ONEDNN_MAX_CPU_ISA": "AVX2"}}
@@ -64,12 +65,14 @@ def load_onnxruntime(path: Path, inputs: Arrays, threads: int, cache: Path | Non
     return lambda: dict(zip(names, session.run(names, inputs), strict=True))
 
 
-def load_openvino(path: Path, inputs: Arrays, threads: int, cache: Path | None = None) -> Run:
+def load_openvino(
+    path: Path, inputs: Arrays, threads: int, cache: Path | None = None, precision: str = "f32"
+) -> Run:
     core = module_of("openvino").Core()
     config = {
         "PERFORMANCE_HINT": "LATENCY",
         "INFERENCE_NUM_THREADS": threads,
-        "INFERENCE_PRECISION_HINT": "f32",  # Its default is bf16 wherever the CPU has it.
+        "INFERENCE_PRECISION_HINT": precision,  # Its default is bf16 wherever the CPU has it.
     }
     if cache:
         # Given a path, it finds its cached blob without reading the model, and maps the blob.
@@ -93,4 +96,10 @@ LOADERS: dict[str, Loader] = {
     SUBJECT: load_tilecast,
     "onnxruntime": load_onnxruntime,
     "openvino": load_openvino,
+}
+
+# The same engines with less precision. They are compared with the others, and count as no peers.
+REDUCED: dict[str, Loader] = {
+    FAST: partial(load_tilecast, precision="fast"),
+    "openvino-bf16": partial(load_openvino, precision="bf16"),
 }

@@ -10,6 +10,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 from bench import engines, report, suite
+from bench.engines import FAST
 from bench.worker import Job, Worker, WorkerError
 
 
@@ -64,7 +65,7 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
     parser.add_argument("filter", nargs="?", default="", help="a regex, such as 'resnet.*batch1'")
-    parser.add_argument("--engines", nargs="+", choices=list(engines.LOADERS))
+    parser.add_argument("--engines", nargs="+", choices=[*engines.LOADERS, *engines.REDUCED])
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=positive, default=7)
     parser.add_argument("--seconds", type=float, default=0.2, help="the length of one turn")
@@ -73,9 +74,9 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--json", type=Path, help="default: results.json beside the models")
     arguments = parser.parse_args()
 
-    available = list(engines.AVX2_LIMITS if arguments.avx2 else engines.LOADERS)
+    available = [*(engines.AVX2_LIMITS if arguments.avx2 else engines.LOADERS), FAST]
     arguments.engines = arguments.engines or available
-    if unlimited := set(arguments.engines) - set(available):
+    if unlimited := set(arguments.engines) - set(available) if arguments.avx2 else None:
         parser.error(f"{', '.join(unlimited)} can't be limited to AVX2")
     arguments.json = arguments.json or arguments.directory / "results.json"
     return arguments

@@ -11,10 +11,11 @@ from typing import Any, Self
 
 import numpy as np
 
-from bench.engines import SUBJECT
+from bench.engines import FAST, LOADERS, SUBJECT
 from bench.worker import Loaded
 
 BEST_PEER = "best peer"
+BEST_PEER_FAST = "best, fast"
 
 
 @dataclass(frozen=True)
@@ -43,11 +44,18 @@ Result = dict[str, Measurement]
 
 def speedups(result: Result) -> dict[str, float]:
     """Each peer's time over tilecast's, so that more than 1 means that tilecast is faster."""
-    peers = {engine: m.p50_ms for engine, m in result.items() if engine != SUBJECT}
+    peers = {engine: m.p50_ms for engine, m in result.items() if is_peer(engine)}
     if SUBJECT not in result or not peers:
         return {}
     peers[BEST_PEER] = min(peers.values())
-    return {peer: ms / result[SUBJECT].p50_ms for peer, ms in peers.items()}
+    ratios = {peer: ms / result[SUBJECT].p50_ms for peer, ms in peers.items()}
+    if FAST in result:
+        ratios[BEST_PEER_FAST] = peers[BEST_PEER] / result[FAST].p50_ms
+    return ratios
+
+
+def is_peer(engine: str) -> bool:
+    return engine in LOADERS and engine != SUBJECT
 
 
 def geometric_means(results: Iterable[Result]) -> dict[str, float]:
@@ -85,8 +93,10 @@ class Table:
 
     def __init__(self, engines: Sequence[str]) -> None:
         self._engines = engines
-        peers = [engine for engine in engines if engine != SUBJECT and SUBJECT in engines]
+        peers = [engine for engine in engines if is_peer(engine) and SUBJECT in engines]
         self._peers = [*peers, BEST_PEER] if len(peers) > 1 else peers
+        if peers and FAST in engines:
+            self._peers.append(BEST_PEER_FAST)
 
     def header(self) -> str:
         titles = self._line("", self._engines, ["speed against"] * len(self._peers))

@@ -15,7 +15,7 @@ from pathlib import Path
 from bench import engines, suite
 from bench.reference import Reference
 
-PEERS = [engine for engine in engines.LOADERS if engine != engines.SUBJECT and "-" not in engine]
+PEERS = [engine for engine in engines.LOADERS if engine != engines.SUBJECT]
 
 
 def memory_bytes(field: str) -> int:

@@ -83,9 +83,11 @@ def _serve(job: Job, connection: Connection) -> None:
     # worker in a group of its own does not outlive a benchmark that is killed.
     os.setpgrp()
     if job.avx2:
-        os.environ.update(engines.AVX2_LIMITS[job.engine])
+        os.environ.update(engines.AVX2_LIMITS[job.engine.partition("-")[0]])
     reference = Reference.load(job.reference_path)
-    run = engines.LOADERS[job.engine](job.model_path, reference.inputs, job.threads)
+    run = (engines.LOADERS | engines.REDUCED)[job.engine](
+        job.model_path, reference.inputs, job.threads
+    )
     version = engines.module_of(job.engine).__version__
     connection.send(Loaded(version, reference.error(run()), reference.pretrained))
     while True:
