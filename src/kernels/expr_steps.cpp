@@ -14,7 +14,7 @@
 #define HWY_TARGET_INCLUDE "kernels/expr_steps.cpp"
 #include <hwy/foreach_target.h>
 
-#include "kernels/simd-inl.h"
+#include "kernels/bundle-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilecast::HWY_NAMESPACE {
@@ -48,7 +48,13 @@ HWY_INLINE void map_row(Out* out, int64_t columns, const RowReader<In>&... in) {
   const bool ragged = columns % kStepBlock != 0;
   alignas(64) std::array<Out, kStepBlock> tail{};
   if (ragged) Block::apply(tail.data(), in.at(last)...);
-  for (int64_t column = 0; column <= last; column += kStepBlock) {
+  int64_t column = 0;
+  if constexpr (requires { Block::kBundle; }) {
+    for (; column + Block::kBundle <= columns; column += Block::kBundle) {
+      Block::apply_bundle(out, column, in...);
+    }
+  }
+  for (; column <= last; column += kStepBlock) {
     Block::apply(out + column, in.at(column)...);
   }
   if (ragged) std::memcpy(out + last, tail.data(), sizeof tail);
@@ -68,8 +74,21 @@ void step(const StepCall& call) {
 }
 
 /// A block through a function of float vectors.
-template <auto kFunction>
+template <auto kFunction, auto kBundled>
 struct VectorBlock {
+  static constexpr int64_t kBundle = std::max(kStepBlock, bundle::kVectors* kLanes);
+
+  static HWY_INLINE void apply_bundle(float* out, int64_t column, const RowReader<float>& in) {
+    for (int64_t at = column; at < column + kBundle; at += bundle::kVectors * kLanes) {
+      bundle::F x;
+#pragma GCC unroll 4
+      for (int i = 0; i < bundle::kVectors; ++i) x.of[i] = load(in.at(at + i * kLanes));
+      x = kBundled(x);
+#pragma GCC unroll 4
+      for (int i = 0; i < bundle::kVectors; ++i) store(x.of[i], out + at + i * kLanes);
+    }
+  }
+
   template <class... In>
   static HWY_INLINE void apply(float* out, const In*... in) {
     for (int64_t i = 0; i < kStepBlock; i += kLanes) store(kFunction(load(in + i)...), out + i);
@@ -115,11 +134,6 @@ StepFunction called() {
   return step_like<CalledBlock<kFunction>>(kFunction);
 }
 
-template <F (*kFunction)(F)>
-StepFunction vectorised() {
-  return &step<VectorBlock<kFunction>, float, float>;
-}
-
 // clang-format off
 template <class T> T pick(std::int32_t condition, T a, T b) { return condition != 0 ? a : b; }
 template <class T> std::int32_t equal(T a, T b) { return a == b ? 1 : 0; }
@@ -139,10 +153,10 @@ template <class T> T cos(T x) { return std::cos(x); }
 
 float affine(float a, float b, float c, float d) { return (a - b) * c + d; }
 
-template <F (*kSingle)(F), double (*kDouble)(double), class T>
+template <F (*kSingle)(F), bundle::F (*kBundled)(bundle::F), double (*kDouble)(double), class T>
 StepFunction transcendental() {
   if constexpr (std::is_same_v<T, float>) {
-    return vectorised<kSingle>();
+    return &step<VectorBlock<kSingle, kBundled>, float, float>;
   } else {
     return called<kDouble>();
   }
@@ -158,13 +172,14 @@ StepFunction own_step(Fn fn) {
     case Fn::sqrt: return simple<sqrt<T>>();
     case Fn::sin: return called<sin<T>>();
     case Fn::cos: return called<cos<T>>();
-    case Fn::exp: return transcendental<element::exp, std::exp, T>();
-    case Fn::log: return transcendental<element::log, std::log, T>();
-    case Fn::log1p: return transcendental<element::log1p, std::log1p, T>();
-    case Fn::tanh: return transcendental<element::tanh, std::tanh, T>();
-    case Fn::erf: return transcendental<element::erf, std::erf, T>();
-    case Fn::sigmoid: return transcendental<element::sigmoid, scalar::sigmoid, T>();
-    case Fn::gelu: return transcendental<element::gelu, scalar::gelu, T>();
+    case Fn::exp: return transcendental<element::exp, bundle::exp, std::exp, T>();
+    case Fn::log: return transcendental<element::log, bundle::log, std::log, T>();
+    case Fn::log1p: return transcendental<element::log1p, bundle::log1p, std::log1p, T>();
+    case Fn::tanh: return transcendental<element::tanh, bundle::tanh, std::tanh, T>();
+    case Fn::erf: return transcendental<element::erf, bundle::erf, std::erf, T>();
+    case Fn::sigmoid:
+      return transcendental<element::sigmoid, bundle::sigmoid, scalar::sigmoid, T>();
+    case Fn::gelu: return transcendental<element::gelu, bundle::gelu, scalar::gelu, T>();
     default: return nullptr;
   }
 }

@@ -71,12 +71,18 @@ struct Reducer {
     T result = identity();
     int64_t at = 0;
     if (stride == 1 && size >= kFewChains) {
-      alignas(64) std::array<T, kChains> chains;
+      alignas(64) std::array<T, kFewChains> chains;
       chains.fill(result);
-      for (; at + kChains <= size; at += kChains) fold_ahead(chains.data(), in + at, kPageBytes);
-      halve<kChains>(chains.data(), kFewChains);
-      for (; at + kFewChains <= size; at += kFewChains)
+      if (size >= kChains) {
+        alignas(64) std::array<T, kChains> many;
+        many.fill(result);
+        for (; at + kChains <= size; at += kChains) fold_ahead(many.data(), in + at, kPageBytes);
+        halve<kChains>(many.data(), kFewChains);
+        std::copy_n(many.data(), kFewChains, chains.data());
+      }
+      for (; at + kFewChains <= size; at += kFewChains) {
         fold_into(chains.data(), in + at, kFewChains);
+      }
       halve<kFewChains>(chains.data(), 1);
       result = chains[0];
     }
