@@ -24,7 +24,9 @@ std::vector<int64_t> parse_sizes(std::string_view text, char separator) {
   for (const char* at = text.begin(); at != text.end();) {
     int64_t size = -1;
     at = std::from_chars(at, text.end(), size).ptr;
-    check(size >= 0 && (at == text.end() || (*at++ == separator && at != text.end())),
+    const bool goes_on = text.end() - at > 1 && *at == separator;
+    if (goes_on) ++at;
+    check(size >= 0 && (goes_on || at == text.end()),
           "\"{0}\" must be sizes joined by '{1}', as in 1{1}3{1}224", text, separator);
     sizes.push_back(size);
   }

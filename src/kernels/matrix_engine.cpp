@@ -114,6 +114,11 @@ class Engine {
     }
     const int64_t others = batch_.numel() * column_blocks_;
     row_blocks_ = even_row_blocks(tiles_, kBlockTiles, others, team);
+    // Where B is the smaller part of the traffic, each thread keeps to its rows, which it has just
+    // written and will read again in the next layer.
+    if (batch_.numel() == 1 && b_rows_ * columns_ < rows_ * (b_rows_ + columns_)) {
+      row_blocks_ = std::min(round_up(row_blocks_, team), tiles_);
+    }
     blocks_ = others * row_blocks_;
     tasks_ = std::min(blocks_, worthwhile / team * team);
   }
@@ -210,10 +215,14 @@ class Engine {
     tile.ahead_step = std::min(kPanel, ceil_div(to_prefetch, block.tiles.size() * b_rows));
     const float* const ahead = tile.ahead;
 
+    // The tiles are those of even_part, without its divisions.
+    const int64_t short_tile = rows_ / tiles_;
+    const int64_t long_tiles = rows_ % tiles_;
+    Range rows{0, even_part(rows_, tiles_, block.tiles.begin).begin};
     WindowRows::Table table;
     std::array<Plane, kMaxOperands - 1> planes;
     for (int64_t index = block.tiles.begin; index < block.tiles.end; ++index) {
-      const Range rows = even_part(rows_, tiles_, index);
+      rows = {rows.end, rows.end + short_tile + (index < long_tiles ? 1 : 0)};
       tile.rows = rows.size();
       const int64_t prefetched = (index - block.tiles.begin) * b_rows * tile.ahead_step;
       if (prefetched < to_prefetch) {

@@ -122,8 +122,8 @@ const float* WindowRows::line(float* spare, const float* image, const Corner& co
   return spare;
 }
 
-void WindowRows::point(Tile& tile, Table& table, const float* image, int64_t first_row, Range taps,
-                       Range depth) const {
+void WindowRows::point_anew(Tile& tile, Table& table, const float* image, int64_t first_row,
+                            Range taps, Range depth) const {
   std::array<Corner, kTileRows> corners;
   const bool all_inside = find_corners(corners, first_row, tile.rows);
   tile.a = table.taps.data();
@@ -131,6 +131,13 @@ void WindowRows::point(Tile& tile, Table& table, const float* image, int64_t fir
   tile.a_stride = all_inside ? depth_stride_ : 1;
   tile.a_tap_step = all_inside ? 0 : kTileRows;
   tile.tap_offsets = all_inside ? offsets_.data() + taps.begin : kNoOffsets.data();
+  table.run = {};
+  if (all_inside) {
+    const Corner& last = corners[tile.rows - 1];
+    const int64_t further = (places_[2] - 1 - last.position[2]) / strides_[2];
+    table.run = {first_row + tile.rows, first_row + tile.rows + further};
+    table.run_start = image + (last.offset + depth.begin * depth_stride_);
+  }
   float* spare = table.lines.data();
   for (int64_t r = 0; r < tile.rows; ++r) {
     const Corner& corner = corners[r];

@@ -28,6 +28,8 @@ class WindowRows {
   struct Table {
     std::array<const float*, kMaxTaps * kTileRows> taps;
     std::array<float, kMaxDepth * kTileRows> lines;  ///< Those that cross the image's edge.
+    Range run;  ///< The rows after the last tile that lie inside, on its line of the image.
+    const float* run_start;  ///< Of the row before them.
   };
 
   /// A tap is all channels of one pixel. `image` is [images, channels, spatial...], with
@@ -40,9 +42,18 @@ class WindowRows {
   int64_t taps() const { return count(offsets_); }
   int64_t depth() const { return depth_; }
 
-  /// Points `tile` at its rows from `first_row` on, for part of the taps and of their depth.
+  /// Points `tile` at its rows from `first_row` on, for part of the taps and of their depth. One
+  /// table serves one tile, image and part.
   void point(Tile& tile, Table& table, const float* image, int64_t first_row, Range taps,
-             Range depth) const;
+             Range depth) const {
+    if (first_row != table.run.begin || tile.rows > table.run.size()) {
+      point_anew(tile, table, image, first_row, taps, depth);
+      return;
+    }
+    const int64_t step = strides_[2] * input_strides_[2];
+    for (int64_t r = 0; r < tile.rows; ++r) table.taps[r] = table.run_start += step;
+    table.run.begin += tile.rows;
+  }
 
  private:
   using Triple = std::array<int64_t, 3>;
@@ -54,6 +65,8 @@ class WindowRows {
     int64_t offset;
     bool inside;  ///< Whether all of the window is.
   };
+  void point_anew(Tile& tile, Table& table, const float* image, int64_t first_row, Range taps,
+                  Range depth) const;
   bool find_corners(std::array<Corner, kTileRows>& corners, int64_t first_row, int64_t rows) const;
   const float* line(float* spare, const float* image, const Corner& corner, int64_t tap,
                     Range depth) const;
