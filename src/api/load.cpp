@@ -17,6 +17,7 @@ namespace {
 
 constexpr auto kAlgorithms = std::to_array<std::pair<std::string_view, bool Algorithms::*>>({
     {"concat_in_place", &Algorithms::concat_in_place},
+    {"depth_first", &Algorithms::depth_first},
     {"parallel_steps", &Algorithms::parallel_steps},
     {"prefetch", &Algorithms::prefetch},
     {"winograd", &Algorithms::winograd},

@@ -90,6 +90,12 @@ TC_INLINE F sigmoid(F x) {
   return select(x < splat(0.0F), decay, one) / (one + decay);
 }
 
+/// x * sigmoid(x), which is 0 from -88 down.
+TC_INLINE F silu(F x) {
+  const F decay = exp_nonpositive(splat(0.0F) - abs(x));
+  return select(x < splat(0.0F), x * decay, x) / (splat(1.0F) + decay);
+}
+
 TC_INLINE F tanh(F x) {
   const F one = splat(1.0F);
   const F t = abs(x);

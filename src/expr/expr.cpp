@@ -34,6 +34,7 @@ constexpr auto kFunctions = std::to_array<FnInfo>({
     {"sin", 1, kFloats},     {"cos", 1, kFloats},
     {"tanh", 1, kFloats},    {"erf", 1, kFloats},
     {"sigmoid", 1, kFloats}, {"gelu", 1, kFloats},
+    {"silu", 1, kFloats},
 });
 
 DType result_dtype(Fn fn, std::span<const Expr> args) {

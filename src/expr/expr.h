@@ -51,6 +51,7 @@ enum class Fn : std::uint8_t {
   erf,
   sigmoid,
   gelu,
+  silu,
 };
 
 struct FnInfo {

@@ -69,9 +69,7 @@ Expr softplus(const Expr& x) {
   });
 }
 
-Expr silu(const Expr& x) {
-  return rounded_once(x, [](const Expr& v) { return v * Expr::apply(Fn::sigmoid, {v}); });
-}
+Expr silu(const Expr& x) { return Expr::apply(Fn::silu, {x}); }
 
 Expr tanh_gelu(const Expr& x) {
   return rounded_once(x, [](const Expr& v) {

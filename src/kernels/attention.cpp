@@ -156,7 +156,8 @@ class Attender {
       apply_score(block, {reinterpret_cast<std::byte*>(&bound), 0, 0}, {row, row + 1}, span);
       const float top = block.states[row - block.first_row].top;
       const auto counts = [&](float score) {
-        return !(score == -kInfinity || score - top < -kUnderflow);
+        const bool vanishes = score == -kInfinity || score - top < -kUnderflow;
+        return !vanishes;
       };
       if (std::count_if(block.scores, block.scores + span.size(), counts) > 0) return false;
     }

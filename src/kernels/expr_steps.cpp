@@ -179,6 +179,7 @@ StepFunction own_step(Fn fn) {
     case Fn::erf: return transcendental<element::erf, bundle::erf, std::erf, T>();
     case Fn::sigmoid:
       return transcendental<element::sigmoid, bundle::sigmoid, scalar::sigmoid, T>();
+    case Fn::silu: return transcendental<element::silu, bundle::silu, scalar::silu, T>();
     case Fn::gelu: return transcendental<element::gelu, bundle::gelu, scalar::gelu, T>();
     default: return nullptr;
   }

@@ -56,7 +56,8 @@ HWY_INLINE void quantize_block(float* out, const float* in, const float* factors
   const float sum = sum_of_lanes(squares);
   const float most = max_of_lanes(largest);
   const bool is_zero = most == 0 && sum == 0;
-  if (!is_zero && !(0x1p-80F < sum && sum < 0x1p80F)) {
+  const bool is_moderate = 0x1p-80F < sum && sum < 0x1p80F;
+  if (!is_zero && !is_moderate) {
     quantize_extreme(out, in, factors, size);
     return;
   }

@@ -84,6 +84,8 @@ inline double sigmoid(double x) {
   return (x < 0 ? decay : 1) / (1 + decay);
 }
 
+inline double silu(double x) { return x * sigmoid(x); }
+
 inline double gelu(double x) { return x * (0.5 * std::erfc(-x / std::numbers::sqrt2)); }
 
 /// A float that no integer of type To is near, NaN included, becomes the lowest signed integer.

@@ -68,6 +68,7 @@ struct InPlace {
 /// The algorithms that may be turned off by name.
 struct Algorithms {
   bool concat_in_place = true;
+  bool depth_first = true;
   bool parallel_steps = true;
   bool prefetch = true;
   bool winograd = true;

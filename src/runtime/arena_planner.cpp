@@ -48,7 +48,8 @@ ArenaSize place_in_arena(std::span<Lifetime> values) {
     value.bytes = round_up(value.bytes, kCacheLine);
     order.push_back(&value);
   }
-  std::ranges::stable_sort(order, std::greater(), &Lifetime::bytes);
+  std::ranges::sort(order, {},
+                    [](const Lifetime* value) { return std::pair(-value->bytes, value); });
   ArenaSize size{0, peak_of_live_bytes(values)};
   std::vector<Lifetime> placed;
   for (Lifetime* value : order) {

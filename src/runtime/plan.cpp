@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "layout/axes.h"
 #include "ops/assemble.h"
+#include "runtime/depth_first.h"
 #include "runtime/placement.h"
 #include "tensor/values.h"
 
@@ -26,7 +27,17 @@ class Planner {
     for (const Stage::Transfer& input : stage.inputs) {
       define(input.node, schedule_.input(slots[input.slot], input.sets_shape));
     }
-    for (const int node : stage.nodes) prepare(node);
+    for (std::span<const int> nodes = stage.nodes; !nodes.empty();) {
+      // A long chain is cut into blocks, since the sizes of its values differ.
+      constexpr int kLongestChain = 3;
+      const int length =
+          schedule_.algorithms().depth_first
+              ? chain_length(graph_, nodes.first(std::min(count(nodes), kLongestChain)))
+              : 0;
+      const bool chained = length > 1 && prepare_chain(nodes.first(length));
+      if (!chained) prepare(nodes.front());
+      nodes = nodes.subspan(chained ? length : 1);
+    }
     Plan plan;
     for (const Stage::Transfer& output : stage.outputs)
       plan.outputs.push_back(hand_over(output.node));
@@ -132,6 +143,22 @@ class Planner {
     } catch (const Error& error) {
       throw error_in(*entry.node, error);
     }
+  }
+
+  bool prepare_chain(std::span<const int> nodes) {
+    std::vector<ChainLink> chain;
+    for (const int number : nodes) {
+      const StagedGraph::Entry& entry = graph_.entries[number];
+      const std::optional<Dims> shape = foreseen_shape(*entry.node);
+      if (!shape || entry.concat >= 0) return false;
+      ChainLink& link = chain.emplace_back(number, *shape);
+      for (const int input : entry.inputs) {
+        link.inputs.push_back(chain.size() > 1 && link.inputs.empty() ? Operand() : operand(input));
+      }
+    }
+    const std::optional<Operand> result = prepare_depth_first(graph_, chain, schedule_);
+    if (result) define(nodes.back(), *result);
+    return result.has_value();
   }
 
   /// The kernel that makes a value writes straight into the caller's tensor where it can.

@@ -40,3 +40,16 @@ def test_independent_steps_share_no_memory(noise):
     together = load(model, threads=4)
     for _ in range(20):
         assert_same_bits(together.run(g.feeds), apart.run(g.feeds))
+
+
+@pytest.mark.parametrize("skip_images", [1, 5])
+def test_a_large_batch_goes_through_a_block_in_parts(noise, skip_images):
+    g = Graph()
+    x = g.input(noise(5, 8, 64, 64), shape=["batch", 8, 64, 64])
+    wide = g.Relu(g.Conv(x, noise(96, 8, 1, 1), noise(96)))
+    mixed = g.Conv(wide, noise(96, 1, 3, 3), group=96, pads=[1] * 4)
+    skip = g.input(noise(skip_images, 8, 64, 64))
+    model = g.model(g.Add(g.Conv(mixed, noise(8, 96, 1, 1)), skip))
+    parts, whole = load(model), load(model, disable=["depth_first"])
+    assert_same_bits(parts.run(g.feeds), whole.run(g.feeds))
+    assert parts.plan(g.feeds)["arena_bytes"] < 0.6 * whole.plan(g.feeds)["arena_bytes"]
