@@ -34,8 +34,10 @@ int64_t images_at_a_time(std::span<const ChainLink> chain) {
   }
   const int64_t images =
       std::max(kCachedBytes / (largest * size_of(DType::float32)), ceil_div(image[0], kMostParts));
-  // Every part reads the weights again.
-  return images < image[0] && weights < images * largest ? images : 0;
+  // Every part reads the weights again, and the chain's result leaves the cache either way.
+  const bool gains =
+      weights < images * largest && 2 * product(chain.back().shape) <= largest * image[0];
+  return gains && images < image[0] ? images : 0;
 }
 
 }  // namespace

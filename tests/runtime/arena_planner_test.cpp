@@ -18,6 +18,7 @@ TEST(ArenaPlanner, KeepsLiveValuesApartAndAligned) {
   std::mt19937 random(1);
   for (int round = 0; round < 200; ++round) {
     std::vector<Lifetime> values;
+    values.reserve(40);
     for (int step = 0; step < 40; ++step) {
       values.push_back(
           {static_cast<int64_t>(1 + random() % 5000), step, step + static_cast<int>(random() % 6)});
