@@ -161,6 +161,7 @@ std::string to_string(const Expr& expr) {
       text = fmt::format("${}", payload);
     } else if (fn == Fn::constant) {
       text = is_floating(dtype) ? fmt::format("{}", instruction.number()) : std::to_string(payload);
+      if (dtype != DType::float32) text += fmt::format(":{}", dtype);
     } else {
       text = fmt::format(
           "{}({})", fn == Fn::cast ? info(dtype).name : info(fn).name,

@@ -61,7 +61,9 @@ Operand Softmax::prepare(Call& call) const {
   }
   const Dims last = order_with_last(call.rank(0), along);
   const Operand x = call.schedule.contiguous_along(call[0], along);
-  const Operand out = call.allocate(x.layout.axis_order());
+  Dims order = x.layout.axis_order();
+  order.erase(std::ranges::find(order, along) - order.begin());
+  const Operand out = call.allocate(order + Dims{along});
   call.schedule.launch(
       softmax_kernel(out.layout.permuted(last), x.layout.permuted(last), logarithm), {out, x},
       InPlace{0});

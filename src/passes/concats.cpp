@@ -10,6 +10,16 @@
 namespace tilecast {
 namespace {
 
+/// Whether `constant` spans an axis, other than `joined`, on which `piece` may have size 1.
+bool may_broadcast(const Node& constant, const Node& piece, int joined) {
+  const int added = piece.shape().size() - constant.rank();
+  for (int axis = added; axis < piece.rank(); ++axis) {
+    const Dim size = constant.shape()[axis - added];
+    if (axis != joined && size != 1 && size != piece.shape()[axis]) return true;
+  }
+  return false;
+}
+
 Node* map_pieces(const Node& node, Node* whole, Patch& p) {
   constexpr std::size_t kMostPieces = 8;
   const int axis = normalize_axis(whole->op.as<Concat>()->axis, whole->shape().size());
@@ -22,6 +32,10 @@ Node* map_pieces(const Node& node, Node* whole, Patch& p) {
   Dim start = 0;
   for (Node* piece : whole->inputs) {
     const Dim end = start + piece->shape()[axis];
+    // A constant must not broadcast a piece that the concatenation would have refused.
+    for (const Node* input : node.inputs) {
+      if (input != whole && may_broadcast(*input, *piece, axis)) return nullptr;
+    }
     std::vector<Node*> inputs = node.inputs;
     for (Node*& input : inputs) {
       const int own_axis = axis - (whole->rank() - input->rank());

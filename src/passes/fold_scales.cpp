@@ -31,10 +31,9 @@ bool is_per_channel(const Node* constant, const Node* product) {
           product->shape()[product->rank() - from_end] == value.numel());
 }
 
-/// Beyond this, a weight or a bias could overflow where the scaled result does not.
-bool is_moderate(const Node* constant) {
+bool is_below(const Node* constant, double bound) {
   return std::ranges::all_of(to_doubles(constant->fact.constant),
-                             [](double value) { return std::abs(value) < 0x1p30; });
+                             [&](double value) { return std::abs(value) < bound; });
 }
 
 Rule merge_biases() {
@@ -48,6 +47,8 @@ Rule merge_biases() {
             Node* term = m[added] != nullptr ? m[added] : m[taken];
             if (!is_per_channel(term, m[product])) return nullptr;
             if (m[bias] != nullptr && !is_per_channel(m[bias], m[product])) return nullptr;
+            // Adding a huge number and taking it off again is a way to round.
+            if (!is_below(term, 0x1p20)) return p.decline("the term is huge or not finite");
             if (m[taken] != nullptr) term = p.apply(Fn::neg, {term});
             if (m[bias] != nullptr) term = p.apply(Fn::add, {m[bias], term});
             return p.apply(Fn::add, {m[product], term});
@@ -62,7 +63,8 @@ Rule scale_weights() {
       "fold_scales", ((product + bias) | product) * scale, [=](const Match& m, Patch& p) -> Node* {
         if (!is_per_channel(m[scale], m[product])) return nullptr;
         if (m[bias] != nullptr && !is_per_channel(m[bias], m[product])) return nullptr;
-        if (!is_moderate(m[scale])) return p.decline("the scale is huge or not finite");
+        // Beyond this, a weight or a bias could overflow where the scaled result does not.
+        if (!is_below(m[scale], 0x1p30)) return p.decline("the scale is huge or not finite");
         Node* weights = m[product]->inputs[1];
         const int trailing = m[product]->op.as<Conv>() != nullptr ? weights->rank() - 1 : 0;
         Node* factors = p.reshape(m[scale], Shape{-1} + Shape::filled(trailing, 1));

@@ -11,11 +11,6 @@ namespace {
 
 constexpr int64_t kToTheEnd = std::numeric_limits<int64_t>::max();
 
-/// The first or the last row is the same row of an operand whether or not that is broadcast.
-bool suits_broadcast(const PlainSlice& slice) {
-  return (slice.start == 0 && slice.end == 1) || (slice.start == -1 && slice.end == kToTheEnd);
-}
-
 Node* through_rows(const Node& node, const PlainSlice& slice, Patch& p) {
   const std::vector<const Fact*> facts = facts_of(node.inputs);
   const Inference in(facts, nullptr);
@@ -25,8 +20,8 @@ Node* through_rows(const Node& node, const PlainSlice& slice, Patch& p) {
   for (int i = 0; i < count(inputs); ++i) {
     const int axis = in.rank(i) - from_end;
     if (axis < 0 || from_end <= node.op.whole_axes(in, i) || in.shape(i)[axis] == 1) continue;
-    if (in.shape(i)[axis] != node.shape()[slice.axis] && !suits_broadcast(slice)) {
-      return p.decline("an operand may be broadcast along the sliced axis");
+    if (in.shape(i)[axis] != node.shape()[slice.axis]) {
+      return p.decline("the operands are not proved to agree on the sliced axis");
     }
     inputs[i] = p.slice(inputs[i], axis, slice.start, slice.end);
   }

@@ -74,15 +74,16 @@ Rule reshape_before_product() {
   return {
       "views", op<Reshape>({(product + bias) | product}), [=](const Match& m, Patch& p) -> Node* {
         const Shape& matrix = m[weights]->shape();
-        Shape rows = m.root()->shape();
+        Shape rows = requested_shape(m.root()).value_or(Shape());
         if (matrix.size() != 2 || m[a]->shape().size() != 2 || rows.size() < 3 ||
-            rows.back() != matrix[1] || !is_evaluable(rows) ||
+            m.root()->shape().back() != matrix[1] || rows.contains(0) || !is_evaluable(rows) ||
             (m[bias] != nullptr && m[bias]->rank() > 1) || matrix.contains(0) ||
             !m[a]->op.as<Reshape>()) {
           return nullptr;
         }
         rows.back() = matrix[0];
-        Node* result = p.add(m[product]->op, {p.reshape(m[a], rows), m[weights]});
+        Node* reshaped = p.add(m.root()->op, {m[a], p.list({rows.begin(), rows.end()})});
+        Node* result = p.add(m[product]->op, {reshaped, m[weights]});
         if (m[bias] == nullptr) return result;
         return m[bias]->shape() == Shape{matrix[1]} ? p.apply(Fn::add, {result, m[bias]}) : nullptr;
       }};

@@ -2,9 +2,9 @@
 
 import numpy as np
 import pytest
-from helpers import FLOAT_MIN, LONG_SUM, Graph, assert_outputs, load, raises
+from helpers import EXACT, FLOAT_MIN, LONG_SUM, Graph, assert_outputs, check, load, raises
 from networks import decoder, encoder, feeds_for
-from reference import evaluate
+from reference import evaluate, softmax
 
 
 def plan_of(g, *outputs, **options):
@@ -279,3 +279,47 @@ def test_a_slow_path_is_noted(noise):
 def test_an_unknown_name_to_disable_lists_the_known_ones():
     with raises(ValueError, "turbo", "attention", "prefetch"):
         load(encoder(), disable=["turbo"])
+
+
+@pytest.mark.parametrize("axis", range(3))
+def test_softmax_beside_broadcast_axes(noise, axis):
+    g = Graph()
+    x = noise(*(5 if a == axis else 1 for a in range(3)))
+    y = g.Neg(g.Softmax(g.Expand(g.input(x), [5, 5, 5]), axis=axis))
+    check(g, {y: -softmax(np.broadcast_to(x, (5, 5, 5)), axis)})
+
+
+def test_expressions_that_differ_in_the_dtype_of_a_constant_are_no_duplicates():
+    g = Graph()
+    condition = g.input([True, False])
+
+    def halved(dtype):
+        one, two, three = (g.constant(n, dtype) for n in (1, 2, 3))
+        return g.Cast(g.Div(g.Where(condition, one, three), two), to=1)
+
+    check(g, {halved("int64"): [0, 1], halved("float64"): [0.5, 1.5]}, EXACT)
+
+
+def test_rounding_by_a_huge_bias_survives():
+    g = Graph()
+    product = g.MatMul(g.input([[1.25], [2.75]]), [[1.0]])
+    check(g, {g.Sub(g.Add(product, 1.5 * 2**23), 1.5 * 2**23): [[1], [3]]}, EXACT)
+
+
+def test_no_rewrite_hides_a_shape_mismatch(noise):
+    g = Graph()
+    x, u = g.input(noise(2, 2), shape=["n", 2]), g.input(noise(3, 2), shape=["m", 2])
+    row = g.input(noise(1, 2), shape=["k", 2])
+    first_row = g.Gather(g.Add(x, u), 0)
+    shifted = g.Add(g.Concat(row, noise(3, 2), axis=1), noise(3, 4))
+    for y in (first_row, shifted):
+        with raises(ValueError, "[3, 2]"):
+            load(g.model(y)).run(g.feeds)
+
+
+def test_an_empty_batch_through_a_reshaped_product(noise):
+    g = Graph()
+    x = g.input(noise(0, 1, 4), shape=["n", "length", 4])
+    shape = g.Concat(g.Shape(x, end=1), [-1, 4], axis=0)
+    y = g.Reshape(g.MatMul(g.Reshape(x, [-1, 4]), noise(4, 4)), shape)
+    check(g, {y: np.zeros((0, 1, 4))})
