@@ -76,8 +76,9 @@ void add_shapes(benchmark::internal::Benchmark* benchmark) {
       {197, 768, 768},  {197, 768, 3072}, {197, 3072, 768}, {1576, 768, 3072}, {1576, 3072, 768},
       {128, 768, 2304}, {128, 384, 384},  {128, 384, 1536}, {128, 1536, 384},  {512, 1024, 4096}};
   for (const int threads : {1, 2}) {
-    for (const auto& [rows, depth, columns] : shapes)
+    for (const auto& [rows, depth, columns] : shapes) {
       benchmark->Args({rows, depth, columns, threads});
+    }
   }
 }
 

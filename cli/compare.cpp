@@ -104,8 +104,9 @@ std::vector<Difference> against_graph(const Model& model, const NamedTensors& in
   std::vector<Difference> values = values_of(model);
   if (reference != arguments.model) {
     std::set<std::string> shared;
-    for (const Difference& value : values_of(load_with_progress(reference, as_written)))
+    for (const Difference& value : values_of(load_with_progress(reference, as_written))) {
       shared.insert(value.name);
+    }
     std::erase_if(values, [&](const Difference& value) {
       return !value.is_output && !shared.contains(value.name);
     });

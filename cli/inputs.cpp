@@ -51,8 +51,9 @@ Dims default_shape(const ValueInfo& input, const Model& model, const NamedTensor
       const Tensor* tensor = given.find(other.name);
       if (name.empty() || tensor == nullptr || !other.shape) continue;
       const auto axis = std::ranges::find(*other.shape, name, &Axis::name) - other.shape->begin();
-      if (axis < std::min<int64_t>(tensor->dim(), std::ssize(*other.shape)))
+      if (axis < std::min<int64_t>(tensor->dim(), std::ssize(*other.shape))) {
         return tensor->shape()[axis];
+      }
     }
     return 1;
   };
@@ -60,8 +61,9 @@ Dims default_shape(const ValueInfo& input, const Model& model, const NamedTensor
     fail(ErrorKind::value, "input \"{}\" declares no shape; give one with --shape", input.name);
   }
   Dims shape;
-  for (const Axis& axis : *input.shape)
+  for (const Axis& axis : *input.shape) {
     shape.push_back(axis.size >= 0 ? axis.size : size_named(axis.name));
+  }
   return shape;
 }
 

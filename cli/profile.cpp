@@ -14,8 +14,9 @@ constexpr double kProfileMs = 1000;
 std::string compile_summary(const WarmModel& warm) {
   const PlanReport plan = warm.model().plan(warm.inputs());
   std::set<std::string> nodes;
-  for (const PlanReport::Step& step : plan.steps)
+  for (const PlanReport::Step& step : plan.steps) {
     nodes.insert(step.nodes.begin(), step.nodes.end());
+  }
   const std::string notes =
       plan.notes.empty()
           ? ""

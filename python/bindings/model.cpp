@@ -53,8 +53,9 @@ nb::list run_many(const Model& model, const nb::iterable& feeds) {
   std::vector<NamedTensors> requests;
   for (const nb::handle request : feeds) requests.push_back(borrow_feeds(request));
   nb::list results;
-  for (const NamedTensors& outputs : without_gil([&] { return model.run_many(requests); }))
+  for (const NamedTensors& outputs : without_gil([&] { return model.run_many(requests); })) {
     results.append(to_dict(outputs));
+  }
   return results;
 }
 

@@ -25,8 +25,9 @@ class Subscript {
     const bool several = PyTuple_Check(key);
     size_ = several ? PyTuple_GET_SIZE(key) : 1;
     if (size_ > entries_.size()) fail(ErrorKind::index, "the subscript has too many entries");
-    for (std::size_t i = 0; i < size_; ++i)
+    for (std::size_t i = 0; i < size_; ++i) {
       read(several ? PyTuple_GET_ITEM(key, i) : key, entries_[i]);
+    }
   }
 
   std::span<const Index> entries() const { return {entries_.data(), size_}; }
@@ -42,8 +43,9 @@ class Subscript {
   void read(PyObject* object, Index& entry) {
     if (PySlice_Check(object)) {
       entry.kind = Index::Kind::slice;
-      if (PySlice_Unpack(object, &entry.start, &entry.stop, &entry.step) < 0)
+      if (PySlice_Unpack(object, &entry.start, &entry.stop, &entry.step) < 0) {
         throw nb::python_error();
+      }
     } else if (object == Py_None || object == Py_Ellipsis) {
       entry.kind = object == Py_None ? Index::Kind::new_axis : Index::Kind::ellipsis;
     } else if (is_integer(object)) {

@@ -39,8 +39,9 @@ std::vector<Graph::Symbol> axes_named(const Graph& graph, const std::string& key
   for (const Graph::Symbol symbol : graph.symbols()) {
     if (!name.empty() && axis_of(graph, symbol).name == name) axes.push_back(symbol);
   }
-  if (axes.empty())
+  if (axes.empty()) {
     fail(ErrorKind::value, "bucket \"{}\" names no dynamic axis; {}", key, known_keys(graph));
+  }
   return axes;
 }
 

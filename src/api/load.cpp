@@ -111,8 +111,9 @@ Model make_model(tcm::Contents contents, const LoadOptions& options) {
   if (!options.buckets.empty()) settings.buckets = options.buckets;
   std::ranges::copy_if(options.disable, std::back_inserter(settings.disabled), is_algorithm);
   Algorithms algorithms;
-  for (const auto& [name, flag] : kAlgorithms)
+  for (const auto& [name, flag] : kAlgorithms) {
     algorithms.*flag = std::ranges::count(settings.disabled, name) == 0;
+  }
 
   for (const Port& port : contents.graphs[0]->inputs()) state->inputs.push_back(port.info);
   for (const Port& port : contents.graphs[0]->outputs()) state->outputs.push_back(port.info);
@@ -130,8 +131,9 @@ ModelSummary summarize(const tcm::Contents& contents) {
   const Graph& graph = *contents.graphs[0];
   ModelSummary summary{
       fmt::format("tilecast offline model, precision {}", to_string(contents.settings.precision))};
-  for (const auto& [key, sizes] : contents.settings.buckets)
+  for (const auto& [key, sizes] : contents.settings.buckets) {
     summary.format += fmt::format(", {} in [{}]", key, join(sizes));
+  }
   const auto value_of = [](const Port& port) {
     return ModelSummary::Value{port.info.name, to_string(port.info.dtype), port.info.shape};
   };

@@ -68,8 +68,9 @@ NamedTensors take_outputs(const Graph& graph, Workspace& workspace) {
   NamedTensors outputs;
   outputs.reserve(graph.outputs().size());
   std::size_t slot = graph.inputs().size();
-  for (const Port& output : graph.outputs())
+  for (const Port& output : graph.outputs()) {
     outputs.emplace_back(output.info.name, std::move(workspace.slots[slot++]));
+  }
   return outputs;
 }
 
@@ -88,8 +89,9 @@ void report(const Executable& executable, const Plan& plan, PlanReport& report) 
         std::string(step.kernel.name), std::string(step.kernel.algorithm),
         std::vector<std::string>(), step.layout, in_arena ? plan.offsets[out.buffer] : -1,
         buffer.bytes, step.kernel.flops, step.kernel.tasks);
-    for (const Source& source : executable.node(step.origin).sources)
+    for (const Source& source : executable.node(step.origin).sources) {
       entry.nodes.push_back(source.name);
+    }
   }
 }
 
@@ -135,8 +137,9 @@ std::vector<NamedTensors> Model::run_many(std::span<const NamedTensors> requests
       bytes += executable.first_arena_bytes(*group.back());
     }
     executable.run(group);
-    for (Workspace* workspace : group)
+    for (Workspace* workspace : group) {
       results.push_back(take_outputs(executable.graph(), *workspace));
+    }
   }
   return results;
 }
@@ -144,8 +147,9 @@ std::vector<NamedTensors> Model::run_many(std::span<const NamedTensors> requests
 PlanReport Model::plan(const NamedTensors& inputs) const {
   const Executable& executable = executable_for(*state_, inputs);
   PlanReport result{.notes = state_->settings.notes};
-  for (const auto& plan : executable.plan(*workspace_for(*state_, executable, inputs)))
+  for (const auto& plan : executable.plan(*workspace_for(*state_, executable, inputs))) {
     report(executable, *plan, result);
+  }
   return result;
 }
 

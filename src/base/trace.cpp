@@ -43,8 +43,9 @@ ThreadState& this_thread() {
 
 void report(int session, FunctionRef<void(Tracer&)> send) {
   const auto lock = lock_shared_state();
-  if (Tracer* tracer = active_tracer; tracer != nullptr && session == current_session)
+  if (Tracer* tracer = active_tracer; tracer != nullptr && session == current_session) {
     send(*tracer);
+  }
 }
 
 }  // namespace

@@ -37,8 +37,9 @@ Expr to_expr(const std::vector<int64_t>& code) {
     const DType dtype = to_dtype(code[at + 1]);
     const int64_t payload = code[at + 5];
     std::vector<Expr> args;
-    while (count(args) < info(fn).arity)
+    while (count(args) < info(fn).arity) {
       args.push_back(element_at(values, code[at + 2 + count(args)]));
+    }
     check(fn != Fn::input || (0 <= payload && payload < 255), "an expression reads input {}",
           payload);
     values.push_back(fn == Fn::input      ? Expr::input(static_cast<int>(payload), dtype)
@@ -70,8 +71,9 @@ class AttributeReader final : public Attributes {
     const auto entry = unread_.extract(name);
     if (!entry) return;
     const std::vector<int64_t> integers = entry.mapped().integers(AttributeField::integers);
-    if (auto** real = std::get_if<double*>(&value))
+    if (auto** real = std::get_if<double*>(&value)) {
       **real = entry.mapped().real(AttributeField::real);
+    }
     if (auto** integer = std::get_if<int64_t*>(&value)) **integer = element_at(integers, 0);
     if (auto** dims = std::get_if<Dims*>(&value)) **dims = to_dims(integers);
     if (auto** expr = std::get_if<Expr*>(&value)) **expr = to_expr(integers);
@@ -103,8 +105,9 @@ class GraphReader {
       nodes_.push_back(
           graph_->add_input(read_info(port), fallback.empty() ? Tensor() : read_tensor(fallback)));
     }
-    for (const std::string_view bytes : message.all(GraphField::dim))
+    for (const std::string_view bytes : message.all(GraphField::dim)) {
       dims_.push_back(read_dim(bytes));
+    }
     for (const std::string_view bytes : message.all(GraphField::node)) {
       const Message<NodeField> node(bytes);
       nodes_.emplace_back(read_node(node))->rename(std::string(node.one(NodeField::name)));
@@ -148,8 +151,9 @@ class GraphReader {
     const Message<DimField> message(bytes);
     const std::vector<Dim> args = to_elements(message.integers(DimField::args));
     const auto op = static_cast<DimOp>(message.integer(DimField::op));
-    if (op != DimOp::symbol)
+    if (op != DimOp::symbol) {
       return apply(op, element_at(args, 0), element_at(args, 1), element_at(args, 2));
+    }
     const auto [input, axis] = element_at(graph_->symbols(), element_at(args, 0).value());
     return nodes_[input]->shape()[axis];
   }
@@ -170,8 +174,9 @@ class GraphReader {
     const Op op = operator_named(message.one(NodeField::op)).visited(attributes);
     attributes.check_all_read();
     std::vector<Node*> inputs;
-    for (const int64_t input : message.integers(NodeField::inputs))
+    for (const int64_t input : message.integers(NodeField::inputs)) {
       inputs.push_back(element_at(nodes_, input));
+    }
     std::vector<Source> sources;
     const std::vector<std::string_view> names = message.all(NodeField::source_name);
     for (const std::string_view type : message.all(NodeField::source_type)) {

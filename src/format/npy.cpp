@@ -54,8 +54,9 @@ Tensor read_npy(const InputFile& file) {
   check(bytes.starts_with(kMagic), "it is not a .npy file");
   const std::size_t length_bytes = bytes.size() > kLengthAt && bytes[kMagic.size()] == 1 ? 2 : 4;
   std::uint32_t length = 0;
-  if (bytes.size() >= kLengthAt + length_bytes)
+  if (bytes.size() >= kLengthAt + length_bytes) {
     std::memcpy(&length, &bytes[kLengthAt], length_bytes);
+  }
   const auto start = static_cast<int64_t>(kLengthAt + length_bytes + length);
   check(start <= file.size(), "it is truncated within its header");
   const std::string_view header = bytes.substr(kLengthAt + length_bytes, length);

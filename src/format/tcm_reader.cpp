@@ -69,8 +69,9 @@ Settings read_settings(const Message<IndexField>& index) {
     settings.buckets[std::string(bucket.one(BucketField::key))] =
         bucket.integers(BucketField::sizes);
   }
-  for (const std::string_view name : index.all(IndexField::disabled))
+  for (const std::string_view name : index.all(IndexField::disabled)) {
     settings.disabled.emplace_back(name);
+  }
   for (const std::string_view note : index.all(IndexField::note)) settings.notes.emplace_back(note);
   return settings;
 }
@@ -86,8 +87,9 @@ Contents read_contents(const std::shared_ptr<const InputFile>& file, int threads
   const auto data =
       read_data(file, header.data_bytes, index.integers(IndexField::chunk_hashes), threads, maps);
   Contents contents{.settings = read_settings(index)};
-  for (const std::string_view graph : index.all(IndexField::graph))
+  for (const std::string_view graph : index.all(IndexField::graph)) {
     contents.graphs.push_back(read_graph(graph, data, threads));
+  }
   check(!contents.graphs.empty(), "it holds no graph");
   return contents;
 }

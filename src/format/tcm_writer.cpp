@@ -74,11 +74,13 @@ class AttributeWriter final : public Attributes {
     pbf_builder<AttributeField> message(node_, NodeField::attribute);
     message.add_string(AttributeField::name, name.data(), name.size());
     std::vector<int64_t> integers;
-    if (auto* const* real = std::get_if<double*>(&value))
+    if (auto* const* real = std::get_if<double*>(&value)) {
       message.add_double(AttributeField::real, **real);
+    }
     if (auto* const* integer = std::get_if<int64_t*>(&value)) integers = {**integer};
-    if (auto* const* dims = std::get_if<Dims*>(&value))
+    if (auto* const* dims = std::get_if<Dims*>(&value)) {
       integers.assign((*dims)->begin(), (*dims)->end());
+    }
     if (auto* const* expr = std::get_if<Expr*>(&value)) {
       for (const auto& [fn, dtype, args, payload] : (*expr)->code()) {
         integers.insert(integers.end(), {static_cast<int64_t>(fn), static_cast<int64_t>(dtype),
@@ -152,9 +154,10 @@ class GraphWriter {
     std::ranges::sort(needed);
     const auto encode = [&](std::span<const Dim> dims) {
       std::vector<int64_t> pairs;
-      for (const Dim dim : dims)
+      for (const Dim dim : dims) {
         pairs.insert(pairs.end(),
                      {dim.known() ? 0 : 1, dim.known() ? dim.value() : dims_.at(dim.value())});
+      }
       return pairs;
     };
     for (const int64_t id : needed) {
@@ -225,8 +228,9 @@ void write(const std::filesystem::path& path, std::span<const Graph* const> grap
   DataWriter data(file);
   std::string bytes;
   pbf_builder<IndexField> index(bytes);
-  for (const Graph* graph : graphs)
+  for (const Graph* graph : graphs) {
     index.add_message(IndexField::graph, GraphWriter(*graph, data).write());
+  }
   const std::vector<std::uint64_t> hashes = data.finish();
   add_list(index, IndexField::chunk_hashes, hashes);
   write_settings(index, settings);

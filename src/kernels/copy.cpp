@@ -131,8 +131,9 @@ HWY_INLINE auto transpose_block(D d, const T* from, int64_t from_pitch) {
   constexpr int kSide = 16 / sizeof(T);
   std::array<hn::Vec<D>, kSide> rows;
 #pragma GCC unroll 16
-  for (int i = 0; i < kSide; ++i)
+  for (int i = 0; i < kSide; ++i) {
     rows[i] = load_blocks(d, from + i * from_pitch, kSide * from_pitch);
+  }
 #pragma GCC unroll 4
   for (int stage = 1; stage < kSide; stage *= 2) {
     const auto before = rows;

@@ -218,8 +218,9 @@ void ExprProgram::run_tile(const Plane* planes, int64_t rows, int64_t columns,
   };
   for (const Step& step : steps_) {
     call.out = resolve(step.out);
-    for (int i = 0; i < kStepInputs && step.in[i].place != Place::none; ++i)
+    for (int i = 0; i < kStepInputs && step.in[i].place != Place::none; ++i) {
       call.in[i] = resolve(step.in[i]);
+    }
     step.function(call);
   }
   if (operands[0].data != planes[0].data) {
@@ -283,8 +284,9 @@ class ElementLoop {
         const int64_t wide = std::min(width, columns - column);
         for (int i = 0; i < count(sizes_); ++i) {
           part[i] = planes[i].from(row, column, sizes_[i]);
-          if (scattered && i > 0 && loop.column_stride(i) == 1)
+          if (scattered && i > 0 && loop.column_stride(i) == 1) {
             prefetch_row(part[i], wide, sizes_[i]);
+          }
         }
         const Plane out = std::exchange(part[0], {scratch + program.scratch_bytes(), wide, 1});
         program.run(part.data(), high, wide, scratch);

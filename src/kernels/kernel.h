@@ -49,8 +49,9 @@ inline constexpr int64_t kTaskFlops = 400'000;
 /// pieces of work: enough for equal shares among `threads`, or so many that it hardly matters.
 constexpr int64_t even_row_blocks(int64_t tiles, int64_t most, int64_t others, int64_t threads) {
   int64_t blocks = ceil_div(tiles, most);
-  while (blocks < tiles && others * blocks % threads != 0 && others * blocks < 8 * threads)
+  while (blocks < tiles && others * blocks % threads != 0 && others * blocks < 8 * threads) {
     ++blocks;
+  }
   return blocks;
 }
 

@@ -86,11 +86,13 @@ class Int16Tile {
          ++k, stream.b += kPanel, stream.ahead += stream.ahead_step) {
       std::array<F, kVectors> weights;
       TC_UNROLL
-      for (int v = 0; v < kVectors; ++v)
+      for (int v = 0; v < kVectors; ++v) {
         weights[v] = load_weights(stream.b, stream.panel_stride, v);
+      }
       TC_UNROLL
-      for (int p = 0; p < kPanels; ++p)
+      for (int p = 0; p < kPanels; ++p) {
         __builtin_prefetch(stream.ahead + p * stream.panel_stride, 0, 2);
+      }
       TC_UNROLL
       for (int r = 0; r < kRows; ++r) {
         const F pair = splat(a[r][k]);

@@ -79,8 +79,9 @@ struct Int16Step {
 void run_fmas(int64_t flops, DType dtype) {
   if (dtype == DType::float64) return accumulate<double>(flops, 1, FloatStep());
 #if HWY_TARGET == HWY_AVX3
-  if (dtype == DType::int16 && cpu().vnni)
+  if (dtype == DType::int16 && cpu().vnni) {
     return accumulate<std::int32_t>(flops, 2, Int16Step<true>());
+  }
 #endif
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
   if (dtype == DType::int16) return accumulate<std::int32_t>(flops, 2, Int16Step<false>());

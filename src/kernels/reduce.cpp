@@ -63,8 +63,9 @@ struct Reducer {
   template <int64_t kWidth>
   static HWY_INLINE void halve(T* chains, int64_t width) {
 #pragma GCC unroll 6
-    for (int64_t half = kWidth / 2; half >= width; half /= 2)
+    for (int64_t half = kWidth / 2; half >= width; half /= 2) {
       fold_into(chains, chains + half, half);
+    }
   }
 
   static T along(const T* in, int64_t size, int64_t stride) {
@@ -106,13 +107,15 @@ struct Reducer {
 
   /// `width` results whose inputs lie side by side.
   static void across(T* out, const T* in, int64_t width, int64_t size, int64_t stride) {
-    if (stride == width && width < kFewChains && size > kChains)
+    if (stride == width && width < kFewChains && size > kChains) {
       return across_narrow(out, in, width, size);
+    }
     std::fill_n(out, width, identity());
     for (int64_t i = 0; i < size; ++i, in += stride) {
       int64_t at = 0;
-      for (; at + kChains <= width; at += kChains)
+      for (; at + kChains <= width; at += kChains) {
         fold_ahead(out + at, in + at, 2 * stride * kSize);
+      }
       fold_into(out + at, in + at, width - at);
     }
   }
@@ -189,8 +192,9 @@ Kernel reduce_kernel(Reduction reduction, DType stored, DType dtype, const Layou
   const DType wide = compute_dtype(dtype);
   const int64_t element = size_of(wide);
   std::optional<ExprProgram> convert;
-  if (stored != dtype || dtype != wide)
+  if (stored != dtype || dtype != wide) {
     convert.emplace(Expr::input(0, stored).cast(dtype).cast(wide));
+  }
 
   MergedAxes outer(std::array{in.selected(last, 0), out.selected(last, 0)});
   std::vector<int64_t> column_strides;

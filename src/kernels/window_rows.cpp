@@ -92,8 +92,9 @@ bool WindowRows::find_corners(std::array<Corner, kTileRows>& corners, int64_t fi
       corner.position[2] += strides_[2];
       corner.offset += strides_[2] * input_strides_[2];
     } else {
-      for (int axis = 0; axis < 3; ++axis)
+      for (int axis = 0; axis < 3; ++axis) {
         corner.position[axis] = pixel[axis] * strides_[axis] - pads_[axis];
+      }
       corner.offset = index * image_stride_ + offset_of(corner.position);
     }
     corner.inside = within(corner.position[0], places_[0]) &&
@@ -113,8 +114,9 @@ const float* WindowRows::line(float* spare, const float* image, const Corner& co
   const int64_t start = corner.offset + offsets_[tap];
   if (corner.inside && depth_stride_ == 1) return image + (start + depth.begin);
   const auto [z, y, x] = corner.position;
-  if (!within(z + positions_[tap][0], input_[0]) || !within(y + positions_[tap][1], input_[1]))
+  if (!within(z + positions_[tap][0], input_[0]) || !within(y + positions_[tap][1], input_[1])) {
     return outside_.data();
+  }
   for (int64_t k = depth.begin; k < depth.end; ++k) {
     spare[k - depth.begin] =
         within(x + k * dilations_[2], input_[2]) ? image[start + k * depth_stride_] : 0;

@@ -76,8 +76,9 @@ class Convolver {
       const Range columns = block_part(columns_, kTileColumns, block);
       const int64_t next = (block + 1 < blocks.end ? block + 1 : blocks.begin) * kTileColumns;
       multiply(sums, inputs, task.operand<float>(kTransformed), tiles.size(), columns, next);
-      for (int64_t i = 0; i < tiles.size(); ++i)
+      for (int64_t i = 0; i < tiles.size(); ++i) {
         emit(places[i], sums + i * kTileColumns, columns, task);
+      }
     }
   }
 
@@ -142,8 +143,9 @@ class Convolver {
       for (int64_t group = 0; group < groups; ++group) {
         const Range rows = even_part(tiles, groups, group);
         tile.rows = rows.size();
-        for (int64_t r = 0; r < tile.rows; ++r)
+        for (int64_t r = 0; r < tile.rows; ++r) {
           starts[r] = inputs + position * input_stride_ + (rows.begin + r) * pitch_;
+        }
         tile.ahead = next + group * channels_ * tile.ahead_step;
         tile.c = sums + position * sum_stride_ + rows.begin * kTileColumns;
         dot_(tile);
@@ -165,8 +167,9 @@ class Convolver {
             first + y * width, columns.begin, size);
       };
       planes[y][0] = plane(kC, w_.c, kFloat);
-      for (int i = 0; i < count(w_.extras); ++i)
+      for (int i = 0; i < count(w_.extras); ++i) {
         planes[y][1 + i] = plane(kFirstExtra + i, w_.extras[i], epilogue_.size(i));
+      }
       lines[y].rows = std::min(w_.m, width - place.x);
       lines[y].columns = columns.size();
       epilogue_.configure(lines[y], planes[y].data(), true, true);
@@ -237,8 +240,9 @@ Kernel winograd_kernel(Winograd winograd, Epilogue epilogue, int threads) {
   const std::string_view algorithm = winograd.m == 2 ? "winograd F(2,3)" : "winograd F(4,3)";
   int64_t floats = winograd.image.numel() + winograd.c.numel() +
                    positions_of(winograd.m) * winograd.image.shape[1] * winograd.c.shape.back();
-  for (const Layout& extra : winograd.extras)
+  for (const Layout& extra : winograd.extras) {
     floats += extra.strides[1] != 0 ? extra.numel() : extra.shape.back();
+  }
   const auto convolver =
       std::make_shared<const Convolver>(std::move(winograd), std::move(epilogue), threads);
   return {.name = "conv",

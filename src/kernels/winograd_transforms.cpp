@@ -99,8 +99,9 @@ void transform_filters(float* out, int64_t stride, const float* panel, int64_t c
         TC_UNROLL
         for (int x = 0; x < kSide; ++x) whole[x][lane] = static_cast<float>(row[x]);
       }
-      for (int x = 0; x < kSide; ++x)
+      for (int x = 0; x < kSide; ++x) {
         std::copy_n(whole[x].data(), kPanel, out + (y * kSide + x) * stride + at);
+      }
     }
   }
 }
@@ -177,8 +178,9 @@ void transform_output(const float* sums, int64_t stride, std::span<const Tile> l
       }
       TC_UNROLL
       for (int x = 0; x < kOutputs; ++x) {
-        if (x < line.rows)
+        if (x < line.rows) {
           place.store(line.clamps ? clamp(row[x], line) : row[x], line.c + x * line.c_stride);
+        }
       }
     }
   });

@@ -141,8 +141,9 @@ void expect_float32_statistics(NodeImporter& n) {
 void add_statistics(NodeImporter& n, const Normalize& norm) {
   Node* x = n.cast(n.input(0), DType::float32);
   std::vector<Dim> axes;
-  for (int axis = normalize_axis(norm.axis, x->shape().size()); axis < x->rank(); ++axis)
+  for (int axis = normalize_axis(norm.axis, x->shape().size()); axis < x->rank(); ++axis) {
     axes.emplace_back(axis);
+  }
   const auto mean_of = [&](Node* y) {
     return n.add(Reduce{.keeps_axes = true, .averages = true}, {y, n.list(axes)});
   };
@@ -200,8 +201,9 @@ Node* group_norm(NodeImporter& n) {
 Node* softmax(NodeImporter& n, bool logarithm) {
   Node* x = n.input(0);
   const int64_t axis = n.integer("axis", n.opset() < 13 ? 1 : -1);
-  if (n.opset() >= 13 || axis == -1 || axis == x->rank() - 1)
+  if (n.opset() >= 13 || axis == -1 || axis == x->rank() - 1) {
     return n.add(Softmax{axis, logarithm}, {x});
+  }
   // Before opset 13 the axes from `axis` on count as one.
   return n.reshape_like(n.add(Softmax{1, logarithm}, {n.add(Flatten{.axis = axis}, {x})}), x);
 }

@@ -90,8 +90,9 @@ class GraphImporter {
       unsupported_.add(
           fmt::format("opset {} is not supported; the newest is {}", opset_, kNewestOpset), "");
     }
-    if (proto_.has_sparse_initializers)
+    if (proto_.has_sparse_initializers) {
       unsupported_.add("sparse initializers are not supported", "");
+    }
   }
 
   void import(std::span<const std::string> wanted, Defaults defaults) {
@@ -126,8 +127,9 @@ class GraphImporter {
         throw error.within(subject.empty() ? place : fmt::format("{} {}", subject, place));
       }
     } catch (const Undecided&) {
-      if (unsupported_.empty())
+      if (unsupported_.empty()) {
         record("an input whose rank is unknown until the model runs is not supported");
+      }
     } catch (const protozero::exception&) {
       fail(ErrorKind::value, "{} {} is not valid ONNX: an attribute is damaged", subject, place);
     }
@@ -216,8 +218,9 @@ class GraphImporter {
       check_supported(opset_ >= importer->second.since,
                       "opset {} is not supported; {} and later are", opset_,
                       importer->second.since);
-      for (const std::string_view name : node.inputs)
+      for (const std::string_view name : node.inputs) {
         inputs.push_back(name.empty() ? nullptr : value(name));
+      }
       NodeImporter context(*graph_, file_, node, inputs, opset_);
       const std::vector<Node*> outputs = context.finish(importer->second.import(context));
       for (int i = 0; i < count(node.outputs); ++i) {
@@ -225,8 +228,9 @@ class GraphImporter {
       }
     });
     if (imported) return;
-    for (const std::string_view name : node.outputs)
+    for (const std::string_view name : node.outputs) {
       add_stand_in(name, inputs.empty() ? nullptr : inputs[0]);
+    }
   }
 
   ModelFile& file_;
@@ -276,13 +280,15 @@ ModelSummary summarize(ModelFile& file, int threads) {
   };
   ModelSummary summary{
       fmt::format("ONNX IR {}, {}", model.ir_version, join(model.opsets, opset_text))};
-  if (!model.producer.empty())
+  if (!model.producer.empty()) {
     summary.format += fmt::format(", from {} {}", model.producer, model.producer_version);
+  }
   for (const ValueProto& input : file.graph().inputs) {
     if (!is_initializer(file.graph(), input.name)) summary.inputs.push_back(summary_of(input));
   }
-  for (const ValueProto& output : file.graph().outputs)
+  for (const ValueProto& output : file.graph().outputs) {
     summary.outputs.push_back(summary_of(output));
+  }
   for (const NodeProto& node : file.graph().nodes) ++summary.operators[qualified_type(node)];
   GraphImporter importer(file, threads);
   importer.import({}, Defaults::constant);

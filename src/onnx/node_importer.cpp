@@ -112,8 +112,9 @@ std::vector<Node*> NodeImporter::finish(Node* first) {
     if (!input_read_[i] && inputs_[i] != nullptr) unread.push_back(fmt::format("input {}", i + 1));
   }
   for (int i = 0; i < outputs(); ++i) {
-    if (wants_output(i) && results_[i] == nullptr)
+    if (wants_output(i) && results_[i] == nullptr) {
       unread.push_back(fmt::format("output {}", i + 1));
+    }
   }
   check_supported(unread.empty(), "{} {} not supported", join(unread),
                   unread.size() == 1 ? "is" : "are");

@@ -116,8 +116,9 @@ Operand Concat::prepare(Call& call) const {
   int64_t start = 0;
   for (const Operand& piece : call.operands) {
     const Operand place = out.with(out.layout.sliced(along, start, piece.shape()[along]));
-    if (piece.buffer != place.buffer || piece.layout != place.layout)
+    if (piece.buffer != place.buffer || piece.layout != place.layout) {
       call.schedule.copy(place, piece);
+    }
     start += piece.shape()[along];
   }
   return out;
@@ -198,8 +199,9 @@ Operand Pad::prepare(Call& call) const {
 void Arange::infer(Inference& in) {
   in.expect_same_dtype(1, 3);
   for (int i = 0; i < 3; ++i) {
-    if (differ(product(in.shape(i)), 1))
+    if (differ(product(in.shape(i)), 1)) {
       fail(ErrorKind::value, "{} must be a scalar", in.describe(i));
+    }
   }
   in.set_shape({is_floating(in.dtype(0)) ? float_range_size(in) : integer_range_size(in)});
 }
@@ -209,8 +211,9 @@ Operand Arange::prepare(Call& call) {
   const DType dtype = call.dtype(0);
   const Operand positions = schedule.temporary(DType::int64, Layout::dense(call.result_shape()));
   schedule.launch(iota_kernel(positions.layout.numel()), {positions});
-  if (dtype == DType::int64 && call.integers(0)[0] == 0 && call.integers(2)[0] == 1)
+  if (dtype == DType::int64 && call.integers(0)[0] == 0 && call.integers(2)[0] == 1) {
     return positions;
+  }
   const DType wide = compute_dtype(dtype);
   const Expr value = Expr::input(1, dtype).cast(wide) +
                      Expr::input(0, DType::int64).cast(wide) * Expr::input(2, dtype).cast(wide);

@@ -29,8 +29,9 @@ Shape served_batch(const Attention& op, const Inference& in, int input) {
 
 Shape broadcast_with(const Shape& shape, const Shape& other, const Inference& in, int input) {
   const std::optional<Shape> both = broadcast_shapes(shape, other);
-  if (!both)
+  if (!both) {
     fail(ErrorKind::value, "{} does not broadcast against shape {}", in.describe(input), shape);
+  }
   return *both;
 }
 

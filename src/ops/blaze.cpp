@@ -13,8 +13,9 @@ void append_layout(std::vector<int64_t>& key, const Tensor& tensor) {
   key.push_back(tensor.dim());
   key.insert(key.end(), tensor.shape().begin(), tensor.shape().end());
   // The stride of an axis of size 1 is never used, and libraries differ in what they report.
-  for (int axis = 0; axis < tensor.dim(); ++axis)
+  for (int axis = 0; axis < tensor.dim(); ++axis) {
     key.push_back(tensor.shape()[axis] > 1 ? tensor.strides()[axis] : 0);
+  }
 }
 
 void append_values(std::vector<int64_t>& key, const Tensor& tensor) {

@@ -89,8 +89,9 @@ Operand arrange_image(Schedule& schedule, Operand image, const WindowGeometry& w
 /// An operand of the epilogue as [groups, pixels, channels].
 Operand as_extra(Schedule& schedule, const Operand& operand, const Dims& shape, int64_t groups) {
   const Operand full = operand.with(operand.layout.broadcast_to(shape));
-  if (const std::optional<Layout> rows = as_pixel_rows(full.layout, groups))
+  if (const std::optional<Layout> rows = as_pixel_rows(full.layout, groups)) {
     return full.with(*rows);
+  }
   return as_extra(schedule, schedule.to_order(full, channels_last(shape.size())), shape, groups);
 }
 
@@ -134,8 +135,9 @@ Operand Conv::prepare(Call& call) const {
   Product product{.combine = form == Form::depthwise ? Combine::depthwise : Combine::dot,
                   .int16_depth = int16_depth};
   const Operand image = arrange_image(schedule, call[0], geometry, form, batch, product);
-  if (packed_shape.empty())
+  if (packed_shape.empty()) {
     schedule.note("the weights are not constant, and are packed in every run");
+  }
   const Operand panels =
       packed_shape.empty() ? schedule.call(PackFilters{groups}, {call[1]}) : call[1];
   Operand out = call.allocate_strided(channels_last(shape.size()));

@@ -67,8 +67,9 @@ struct Scattering {
                  shape[along] = places.shape()[0];
                  check(values.shape() == shape, "the source has shape {}, but must have {}",
                        values.shape(), shape);
-                 while (places.rank() < table.rank() - along)
+                 while (places.rank() < table.rank() - along) {
                    places.layout = places.layout.with_axis(1);
+                 }
                  places.layout = places.layout.broadcast_to(shape);
                  if (alpha.as<double>() != 1) values = scaled(schedule, values, alpha);
                });

@@ -176,8 +176,9 @@ Operand MatMul::prepare(Call& call) const {
 
 std::optional<Packing> MatMul::pack(const Inference& in) const {
   const Tensor& b = in.fact(1).constant;
-  if (packed_columns != 0 || b.dim() != 2 || b.numel() == 0 || b.dtype() != DType::float32)
+  if (packed_columns != 0 || b.dim() != 2 || b.numel() == 0 || b.dtype() != DType::float32) {
     return {};
+  }
   return Packing{PackPanels{}, MatMul{b.shape()[1], epilogue, int16_depth}};
 }
 

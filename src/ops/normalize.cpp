@@ -29,8 +29,9 @@ Operand softmax_by_formula(Schedule& schedule, const Operand& x, int axis, bool 
   const Operand top = reduced(schedule, {Reduction::max}, x, {axis});
   const Operand powers = schedule.map(Expr::apply(Fn::exp, {shifted}), {x, top});
   const Operand sum = reduced(schedule, {Reduction::sum}, powers, {axis});
-  if (!logarithm)
+  if (!logarithm) {
     return schedule.map(Expr::input(0, x.dtype) / Expr::input(1, x.dtype), {powers, sum});
+  }
   const Operand log_sum = schedule.map(Expr::apply(Fn::log, {Expr::input(0, x.dtype)}), {sum});
   return schedule.map(shifted - Expr::input(2, x.dtype), {x, top, log_sum});
 }

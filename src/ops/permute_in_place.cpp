@@ -45,8 +45,9 @@ Layout close_gaps(std::byte* data, const Layout& layout, int64_t size) {
     int64_t offset = 0;
     runs.locate(index, &offset);
     offset += rising.offset;
-    if (offset != index * run)
+    if (offset != index * run) {
       std::memmove(data + index * run * size, data + offset * size, run * size);
+    }
   }
   return mirrored(Layout::dense(layout.shape, order));
 }
@@ -130,8 +131,9 @@ void permute_all_but(int64_t rest, std::byte* data, const Layout& layout, int64_
   const Kernel copy = copy_kernel(Layout::dense(ends.shape), ends, size);
   const Block scratch = allocate(copy.scratch_bytes);
   const std::array operands{aside.get(), data + ends.offset * size};
-  for (int64_t task = 0; task < copy.tasks; ++task)
+  for (int64_t task = 0; task < copy.tasks; ++task) {
     copy.run({operands.data(), scratch.get(), task});
+  }
 
   permute_dense(data, close_gaps(data, layout.sliced(last, 0, kept), size), size);
   for (int64_t row = rows - 1; row >= 0; --row) {
@@ -161,8 +163,9 @@ void permute_dense(std::byte* data, const Layout& dense, int64_t size) {
 
   // With these bounds, what is set aside, a slab and the marks stay within an eighth together.
   const int64_t uneven = std::min(longest / 2, length / 32);
-  if (uneven > 4 * std::max(early, late))
+  if (uneven > 4 * std::max(early, late)) {
     return permute_all_but(length % uneven, data, layout, size);
+  }
   if (early > late) {
     follow_cycles(data, with_blocks(layout, first, early), size);
     return transpose_slabs(data, layout.numel(), inside, early, false, size);

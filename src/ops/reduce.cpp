@@ -82,8 +82,9 @@ Operand Reduce::prepare(Call& call) const {
   x = schedule.reshape(x, call.result_shape());
   if (!averages && x.dtype == dtype) return x;
   Expr result = Expr::input(0, x.dtype);
-  if (averages)
+  if (averages) {
     result = result / result.like(static_cast<double>(product(pick(call[0].shape(), reduced))));
+  }
   // The identity of a maximum or minimum over nothing lies outside a narrow type.
   const bool extreme = reduction == Reduction::max || reduction == Reduction::min;
   if (extreme && !is_floating(dtype) && x.dtype != dtype) result = saturate(result, dtype);

@@ -252,8 +252,9 @@ Tensor nonzero(const Tensor& x) {
     for (int axis = 0; axis < rank - 1; ++axis) {
       for (int64_t* row = first; row < next; row += rank) row[axis] = outer[axis];
     }
-    for (int axis = rank - 2; axis >= 0 && ++outer[axis] == x.shape()[axis]; --axis)
+    for (int axis = rank - 2; axis >= 0 && ++outer[axis] == x.shape()[axis]; --axis) {
       outer[axis] = 0;
+    }
   }
   return positions.narrow(0, 0, found);
 }

@@ -116,8 +116,9 @@ void Reshape::infer(Inference& in) const {
   Shape to = wanted;
   for (int axis = 0; axis < to.size(); ++axis) {
     if (below(to[axis], -1) || (zero_copies && to[axis] == 0 && axis >= from.size())) refuse();
-    if (zero_copies && axis < from.size())
+    if (zero_copies && axis < from.size()) {
       to[axis] = select(equal(to[axis], 0), from[axis], to[axis]);
+    }
   }
   if (std::ranges::count(to, Dim(-1)) > 1) refuse();
   if (const Dim* free = std::ranges::find(to, Dim(-1)); free != to.end()) {

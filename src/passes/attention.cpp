@@ -53,12 +53,14 @@ Rule attention() {
             }
             if (m.root()->inputs[0]->rank() != rank) return nullptr;
             const std::vector<Node*> path = path_to_product(m[scores], m[weights]);
-            if (path.empty())
+            if (path.empty()) {
               return p.decline("the scores are needed elsewhere, or come from no product");
+            }
             ExprGroup group(1, path[0]->rank());
             Expr score = no_epilogue();
-            for (int i = 1; i < count(path); ++i)
+            for (int i = 1; i < count(path); ++i) {
               score = group.read_with(*path[i], path[i - 1], score);
+            }
             if (!group.fits(score)) return p.decline("the mask is too large an expression");
             const auto guard =
                 m[guarded] != nullptr ? AttentionGuard::nan_rows : AttentionGuard::none;

@@ -22,13 +22,15 @@ Node* inline_producer(const Match& m, Patch& p) {
   const Node& node = *m.root();
   for (Node* inner : node.inputs) {
     const auto* producer = inner->op.as<Elementwise>();
-    if (producer == nullptr || !inner->only_used_by(&node) || is_broadcast_by(*inner, node))
+    if (producer == nullptr || !inner->only_used_by(&node) || is_broadcast_by(*inner, node)) {
       continue;
+    }
     ExprGroup group(0, variable_rank(*inner));
     const Expr value = group.read(producer->expr, inner->inputs);
     const Expr expr = group.read_with(node, inner, value);
-    if (group.fits(expr) && !group.inputs().empty())
+    if (group.fits(expr) && !group.inputs().empty()) {
       return p.add(Elementwise{expr}, group.inputs());
+    }
   }
   return nullptr;
 }

@@ -11,8 +11,9 @@ Node* fuse_epilogue(const Match& m, Patch& p) {
   const Node& node = *m.root();
   if (node.dtype() != DType::float32) return nullptr;
   for (Node* product : node.inputs) {
-    if (!product->op || product->op.epilogue() == nullptr || product->dtype() != DType::float32)
+    if (!product->op || product->op.epilogue() == nullptr || product->dtype() != DType::float32) {
       continue;
+    }
     if (!product->only_used_by(&node)) {
       p.decline(fmt::format("\"{}\" is needed elsewhere too", product->fact.name));
     } else if (is_broadcast_by(*product, node)) {

@@ -39,8 +39,9 @@ Channel measure(std::span<const float> weights) {
       std::sqrt(squares / static_cast<double>(std::max<int64_t>(nonzero, 1))) / kSpiky);
   int64_t small = 0;
 #pragma omp simd reduction(+ : small)
-  for (std::size_t i = 0; i < weights.size(); ++i)
+  for (std::size_t i = 0; i < weights.size(); ++i) {
     small += weights[i] != 0 && std::abs(weights[i]) < bound ? 1 : 0;
+  }
   return {std::sqrt(squares), 2 * small > nonzero};
 }
 
@@ -114,12 +115,15 @@ Node* quantize_product(const Node& node, Patch& p) {
   const int64_t depth = values.shape()[axis];
   const int64_t columns = values.shape()[1 - axis];
   const int64_t taps = values.numel() / depth / columns;
-  if (cpu().isa == Isa::baseline || (cpu().isa == Isa::avx512 && !cpu().vnni))
+  if (cpu().isa == Isa::baseline || (cpu().isa == Isa::avx512 && !cpu().vnni)) {
     return p.decline("this CPU would not gain");
-  if (const char* objection = conv != nullptr ? objection_to(*conv, values.shape()) : nullptr)
+  }
+  if (const char* objection = conv != nullptr ? objection_to(*conv, values.shape()) : nullptr) {
     return p.decline(objection);
-  if (depth < kPanel || !gains(taps, depth, columns, 0))
+  }
+  if (depth < kPanel || !gains(taps, depth, columns, 0)) {
     return p.decline("it is too small to gain");
+  }
 
   Dims channels_first = iota(values.dim());
   std::swap(channels_first[0], channels_first[axis]);
@@ -127,8 +131,9 @@ Node* quantize_product(const Node& node, Patch& p) {
       equalize(Tensor(values.storage(), values.dtype(), values.layout().permuted(channels_first))
                    .contiguous());
   if (!scaling) return p.decline("its weights are zero, extreme or not finite");
-  if (!gains(taps, depth, columns, count(scaling->exact)))
+  if (!gains(taps, depth, columns, count(scaling->exact))) {
     return p.decline("too many channels have outlying weights");
+  }
 
   const auto quantized = [&](Node* x, int64_t along, const std::vector<double>& factors) {
     return p.add(Quantize{along}, {x, p.constant(from_doubles(factors, {depth}, DType::float32)),

@@ -61,14 +61,16 @@ Rule affine() {
   const Pattern norm = op<Normalize>();
   const Pattern scale = any_constant();
   const Pattern shift = any_constant();
-  return {"norm_affine", (norm * scale) | (norm + shift), [=](const Match& m, Patch& p) -> Node* {
-            std::vector<Node*> inputs = m[norm]->inputs;
-            if (m[norm]->op.as<Normalize>()->adds || inputs.size() != (m[scale] != nullptr ? 1 : 2))
-              return nullptr;
-            inputs.push_back(m[scale] != nullptr ? m[scale] : m[shift]);
-            if (inputs.back()->rank() > inputs[0]->shape().size()) return nullptr;
-            return p.add(m[norm]->op, inputs);
-          }};
+  return {
+      "norm_affine", (norm * scale) | (norm + shift), [=](const Match& m, Patch& p) -> Node* {
+        std::vector<Node*> inputs = m[norm]->inputs;
+        if (m[norm]->op.as<Normalize>()->adds || inputs.size() != (m[scale] != nullptr ? 1 : 2)) {
+          return nullptr;
+        }
+        inputs.push_back(m[scale] != nullptr ? m[scale] : m[shift]);
+        if (inputs.back()->rank() > inputs[0]->shape().size()) return nullptr;
+        return p.add(m[norm]->op, inputs);
+      }};
 }
 
 /// A sum that no product has taken as its epilogue is made row by row inside the norm.

@@ -75,8 +75,9 @@ Rule index_as_slice() {
             if (m[index]->rank() != 0 || !m[x]->op || !m[x]->only_used_by(m.root())) return nullptr;
             const int axis = normalize_axis(m.root()->op.as<Gather>()->axis, m[x]->shape().size());
             const std::vector<const Fact*> facts = facts_of(m[x]->inputs);
-            if (m[x]->rank() - axis <= m[x]->op.whole_axes(Inference(facts, nullptr), 0))
+            if (m[x]->rank() - axis <= m[x]->op.whole_axes(Inference(facts, nullptr), 0)) {
               return nullptr;
+            }
             const int64_t at = to_integers(m[index]->fact.constant)[0];
             // An index that may be out of range stays, to be reported as such.
             const Dim size = m[x]->shape()[axis];

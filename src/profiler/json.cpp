@@ -193,8 +193,9 @@ void write_chrome_trace(const Recording& recording, OutputFile& file) {
   };
   const Lanes lanes(recording.events);
   std::string text = "{\"traceEvents\": [\n" + name("process_name", 1, "tilecast");
-  for (int i = 0; i < count(lanes.names); ++i)
+  for (int i = 0; i < count(lanes.names); ++i) {
     text += ",\n" + name("thread_name", i + 1, lanes.names[i]);
+  }
   for (const Event& event : recording.events) {
     text += ",\n" + one_line(trace_event(recording, event, lanes.numbers.at(event.thread)));
     if (text.size() >= kWriteAt) file.write(std::exchange(text, {}));

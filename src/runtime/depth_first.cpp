@@ -67,18 +67,21 @@ std::optional<Operand> prepare_depth_first(const StagedGraph& graph,
   for (int64_t index = 0; index < parts; ++index) {
     const Range part = even_part(shape[0], parts, index);
     const auto part_of = [&](Operand x) {
-      if (x.rank() == shape.size() && x.shape()[0] != 1)
+      if (x.rank() == shape.size() && x.shape()[0] != 1) {
         x.layout = x.layout.sliced(0, part.begin, part.size());
+      }
       return x;
     };
     Operand value = part_of(chain.front().inputs[0]);
     for (const ChainLink& link : chain) {
       std::vector<Operand> inputs = link.inputs;
       inputs[0] = value;
-      for (Operand& extra : std::span(inputs).subspan(Op::kInputsBeforeEpilogue))
+      for (Operand& extra : std::span(inputs).subspan(Op::kInputsBeforeEpilogue)) {
         extra = part_of(extra);
-      if (&link == &chain.back())
+      }
+      if (&link == &chain.back()) {
         schedule.offer([&](const Dims& /*order*/) { return part_of(result); });
+      }
       const Node& node = *graph.entries[link.node].node;
       schedule.set_origin(link.node);
       try {

@@ -79,8 +79,9 @@ void Workspace::bind(const Stage& stage) {
     addresses[i] = buffer.kind == Buffer::Kind::constant ? address_of(buffer.value)
                                                          : arena.get() + plan->offsets[i];
   }
-  for (int i = 0; i < count(stage.inputs); ++i)
+  for (int i = 0; i < count(stage.inputs); ++i) {
     addresses[i] = address_of(slots[stage.inputs[i].slot]);
+  }
   for (int i = 0; i < count(stage.outputs); ++i) {
     const auto& [buffer, dtype, shape] = plan->outputs[i];
     addresses[buffer] = address_of(slots[stage.outputs[i].slot] = empty(shape, dtype));

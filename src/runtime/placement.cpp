@@ -68,8 +68,9 @@ std::vector<Range> find_rounds(std::span<const Step> steps, bool joins) {
 
 void place_buffers(Plan& plan, int threads) {
   std::vector<int> round_of;
-  for (int round = 0; round < count(plan.rounds); ++round)
+  for (int round = 0; round < count(plan.rounds); ++round) {
     round_of.resize(plan.rounds[round].end, round);
+  }
   std::vector<Lifetime> values;
   const std::vector<int> value_of = find_lifetimes(plan, round_of, values);
   std::vector<int> scratch_of(plan.steps.size(), -1);

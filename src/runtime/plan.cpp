@@ -39,8 +39,9 @@ class Planner {
       nodes = nodes.subspan(chained ? length : 1);
     }
     Plan plan;
-    for (const Stage::Transfer& output : stage.outputs)
+    for (const Stage::Transfer& output : stage.outputs) {
       plan.outputs.push_back(hand_over(output.node));
+    }
     plan.notes = schedule_.notes();
     plan.steps = std::move(schedule_.steps());
     plan.buffers = std::move(schedule_.buffers());

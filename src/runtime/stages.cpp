@@ -38,8 +38,9 @@ class Cutter {
         graph_.stages.emplace_back();
       }
     }
-    for (int i = 0; i < count(entry.inputs); ++i)
+    for (int i = 0; i < count(entry.inputs); ++i) {
       use(entry.inputs[i], entry.node->op.reads_value(i));
+    }
     stage_of_[node] = current();
     graph_.stages.back().nodes.push_back(node);
   }
@@ -79,8 +80,9 @@ StagedGraph::StagedGraph(const Graph& graph) {
     Entry& entry = entries.emplace_back(&node);
     for (const Node* input : node.inputs) {
       Entry& piece = entries[entry.inputs.emplace_back(numbers.at(input))];
-      if (piece.concat < 0 && input->op && node.op.as<Concat>() != nullptr)
+      if (piece.concat < 0 && input->op && node.op.as<Concat>() != nullptr) {
         piece.concat = count(entries) - 1;
+      }
     }
   }
   for (const Port& output : graph.outputs()) {

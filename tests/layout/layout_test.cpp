@@ -15,8 +15,9 @@ std::vector<int64_t> positions(const Layout& layout) {
   for (int axis = 0; axis < layout.rank(); ++axis) {
     std::vector<int64_t> longer;
     for (const int64_t start : all) {
-      for (int64_t i = 0; i < layout.shape[axis]; ++i)
+      for (int64_t i = 0; i < layout.shape[axis]; ++i) {
         longer.push_back(start + i * layout.strides[axis]);
+      }
     }
     all = longer;
   }
