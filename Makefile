@@ -21,6 +21,7 @@ build: $(BUILD)/build.ninja
 # The Python tests run once for each SIMD target that the CPU has.
 test: build
 	ctest --test-dir $(BUILD) --output-on-failure
+	$(PY) -c 'import tilecast'
 	for isa in $$(for limit in avx512 avx2 baseline; do \
 	    TILECAST_ISA=$$limit $(PY) -c 'import tilecast; print(tilecast.isa())'; done | uniq); do \
 	  echo "SIMD target: $$isa"; TILECAST_ISA=$$isa $(PY) -m pytest -q || exit 1; done

@@ -6,7 +6,7 @@ import numpy as np
 import tilecast as tc
 from huggingface_hub import hf_hub_download
 from numpy.typing import NDArray
-from tokenizers import Tokenizer
+from tokenizers import Padding, Tokenizer
 
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 
@@ -24,9 +24,9 @@ def embed(sentences: list[str]) -> NDArray[np.float32]:
     """One unit vector for each sentence."""
     model = tc.load(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
     tokenizer = Tokenizer.from_file(hf_hub_download(REPOSITORY, "tokenizer.json"))
-    tokenizer.enable_padding()  # To the longest sentence, where the file asks for a fixed length.
 
-    encodings = tokenizer.encode_batch(sentences)
+    # Padded to the longest sentence, where the file asks for a fixed length.
+    encodings = tokenizer.compile().encode_batch(sentences, padding=Padding())
     mask = np.array([encoding.attention_mask for encoding in encodings], np.int64)
     ids = np.array([encoding.ids for encoding in encodings], np.int64)
     outputs = model.run(

@@ -11,6 +11,12 @@ target_compile_definitions(tilecast PRIVATE XXH_INLINE_ALL TILECAST_VERSION="${P
 target_compile_options(tilecast PRIVATE
   -ffp-contract=off -fno-trapping-math -fno-math-errno -fopenmp-simd)
 
+# Highway's NEON target turns on the crypto extension, which no kernel uses. GCC inlines its
+# vectors' constructors into standard containers only if those have it too.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64" AND NOT CMAKE_CXX_FLAGS MATCHES "-m(arch|cpu)=")
+  target_compile_options(tilecast PRIVATE -march=armv8-a+crypto)
+endif()
+
 # Outside the kernels, size and build time count for more than unrolled loops.
 list(FILTER sources EXCLUDE REGEX "/src/kernels/[^/]*$")
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)

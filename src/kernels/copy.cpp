@@ -178,7 +178,7 @@ void stream_transposed(const Plane& to, const Plane& from, int64_t rows, int64_t
         blocks[b] = transpose_block(d, in + b * kWidth * from_pitch + row, from_pitch);
       }
 #pragma GCC unroll 64
-      for (int64_t v = 0; v < kSide * count(blocks); ++v) {
+      for (int64_t v = 0; v < kSide * int64_t{std::tuple_size_v<decltype(blocks)>}; ++v) {
         const auto [r, b] = std::pair{v / count(blocks), v % count(blocks)};
         hn::Stream(blocks[b][r], d, out + (row + r) * to_pitch + b * kWidth);
       }

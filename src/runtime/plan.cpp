@@ -14,6 +14,31 @@
 namespace tilecast {
 namespace {
 
+/// Drops what only planning needed: the caller's tensors, and constants that no kernel reads. Most
+/// of the cost of a new plan is the fresh pages that it keeps.
+void compact(Plan& plan) {
+  std::vector<int> numbers(plan.buffers.size(), -1);
+  for (const Step& step : plan.steps) {
+    for (const Access& access : step.operands) numbers[access.buffer] = 0;
+  }
+  std::vector<Buffer>& buffers = plan.buffers;
+  int kept = 0;
+  for (int i = 0; i < count(buffers); ++i) {
+    const bool constant = buffers[i].kind == Buffer::Kind::constant;
+    if (constant && numbers[i] < 0) continue;
+    if (!constant) buffers[i].value = {};
+    std::swap(buffers[numbers[i] = kept++], buffers[i]);
+  }
+  buffers.erase(buffers.begin() + kept, buffers.end());
+  buffers.shrink_to_fit();
+  plan.steps.shrink_to_fit();
+  for (Step& step : plan.steps) {
+    for (Access& access : step.operands) access.buffer = numbers[access.buffer];
+    for (int& buffer : step.reusable) buffer = numbers[buffer];
+  }
+  for (Plan::Output& output : plan.outputs) output.buffer = numbers[output.buffer];
+}
+
 class Planner {
  public:
   Planner(const StagedGraph& graph, std::span<const std::optional<int64_t>> dims, Schedule schedule)
@@ -45,8 +70,7 @@ class Planner {
     plan.notes = schedule_.notes();
     plan.steps = std::move(schedule_.steps());
     plan.buffers = std::move(schedule_.buffers());
-    // The caller's tensors were needed only to read shapes from.
-    for (int i = 0; i < count(stage.inputs); ++i) plan.buffers[i].value = {};
+    compact(plan);
     return plan;
   }
 
