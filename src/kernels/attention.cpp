@@ -192,14 +192,13 @@ class Attender {
   /// c = a b, or c += a b, where `size` holds the rows, the depth and the columns.
   void multiply(const Plane& c, const Plane& a, const float* b, std::array<int64_t, 3> size,
                 bool accumulates) const {
-    static constexpr int64_t kNoOffset = 0;
     const auto [rows, depth, columns] = size;
     std::array<const float*, kTileRows> starts;
     for (int64_t r = 0; r < rows; ++r) starts[r] = a.as<float>() + r * a.row_stride;
     dot_({.rows = rows,
           .columns = columns,
           .a = starts.data(),
-          .tap_offsets = &kNoOffset,
+
           .depth = depth,
           .a_stride = a.column_stride,
           .b = b,

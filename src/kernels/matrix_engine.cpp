@@ -190,7 +190,6 @@ class Engine {
 
   void point_at_a(Tile& tile, WindowRows::Table& table, const Block& block, const Pass& pass,
                   int64_t first_row) const {
-    static constexpr int64_t kNoOffset = 0;
     if (p_.window) {
       p_.window->point(tile, table, block.a, first_row, pass.taps, pass.depth);
       return;
@@ -200,7 +199,6 @@ class Engine {
     const int64_t row_stride = p_.a.strides[p_.a.rank() - 2];
     for (int64_t r = 0; r < tile.rows; ++r) table.taps[r] = a + (first_row + r) * row_stride;
     tile.a = table.taps.data();
-    tile.tap_offsets = &kNoOffset;
   }
 
   void run_pass(const Block& block, int pass, std::byte* scratch) const {

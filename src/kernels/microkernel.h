@@ -28,13 +28,15 @@ struct Addend {
 };
 
 struct Tile {
+  static constexpr int64_t kNoOffset = 0;
+
   int64_t rows;  ///< At most kTileRows.
   int64_t columns;
 
   /// Row r of A starts, for each tap, at a[tap * a_tap_step + r] + tap_offsets[tap].
   const float* const* a;
   int64_t a_tap_step = 0;
-  const int64_t* tap_offsets;
+  const int64_t* tap_offsets = &kNoOffset;
   int64_t taps = 1;
   int64_t depth;
   int64_t int16_depth = 0;  ///< The part of `depth` that is blocks of int16.

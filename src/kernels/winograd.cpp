@@ -124,13 +124,12 @@ class Convolver {
   /// the first position from `next_column` on.
   void multiply(float* sums, const float* inputs, const float* filters, int64_t tiles,
                 Range columns, int64_t next_column) const {
-    static constexpr int64_t kNoOffset = 0;
     const int64_t size = channels_ * kPanel;
     const int64_t groups = ceil_div(tiles, kTileRows);
     std::array<const float*, kTileRows> starts;
     Tile tile{.columns = round_up(columns.size(), kPanel),
               .a = starts.data(),
-              .tap_offsets = &kNoOffset,
+
               .depth = channels_,
               .b = filters + columns.begin * channels_ * positions_,
               .panel_stride = positions_ * size,

@@ -41,9 +41,14 @@ Node* gemm(NodeImporter& n) {
   return c == nullptr || beta == 0 ? product : n.apply(Fn::add, {product, scaled(n, c, beta)});
 }
 
+/// 0 where the pads are given.
+int read_auto_pad(NodeImporter& n) {
+  return n.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
+}
+
 Window read_window(NodeImporter& n) {
   Window window{n.dims("strides"), n.dims("dilations"), n.dims("pads")};
-  const int padding = n.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
+  const int padding = read_auto_pad(n);
   if (padding != 0) window.pads = {};
   window.padding = static_cast<Window::Padding>(padding % 3);
   return window;
@@ -99,9 +104,7 @@ Node* pool(NodeImporter& n, Pool::Kind kind) {
   check(n.has("kernel_shape"), "attribute \"kernel_shape\" is required");
   Window window = read_window(n);
   // With automatic padding the specification gives the same sizes in either mode.
-  const bool explicit_pads =
-      n.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"}) == 0;
-  window.rounds_up = n.flag("ceil_mode") && explicit_pads;
+  window.rounds_up = n.flag("ceil_mode") && read_auto_pad(n) == 0;
   return n.add(Pool{kind, n.dims("kernel_shape"), window}, {n.input(0)});
 }
 
@@ -132,11 +135,6 @@ Node* batch_norm(NodeImporter& n) {
   return n.cast(n.apply(Fn::add, {n.apply(Fn::mul, {centered, factor}), parameter(2)}), dtype);
 }
 
-void expect_float32_statistics(NodeImporter& n) {
-  check_supported(n.integer("stash_type", 1) == 1,
-                  "a stash_type other than float32 is not supported");
-}
-
 /// Sets the second and third outputs of LayerNormalization.
 void add_statistics(NodeImporter& n, const Normalize& norm) {
   Node* x = n.cast(n.input(0), DType::float32);
@@ -158,7 +156,7 @@ void add_statistics(NodeImporter& n, const Normalize& norm) {
 }
 
 Node* layer_norm(NodeImporter& n) {
-  expect_float32_statistics(n);
+  n.expect_float32_stash();
   const Normalize norm{n.integer("axis", -1), n.real("epsilon", kEpsilon)};
   if (n.wants_output(1) || n.wants_output(2)) add_statistics(n, norm);
   std::vector<Node*> inputs{n.input(0), n.input(1)};
@@ -167,7 +165,7 @@ Node* layer_norm(NodeImporter& n) {
 }
 
 Node* rms_norm(NodeImporter& n) {
-  expect_float32_statistics(n);
+  n.expect_float32_stash();
   const Normalize norm{n.integer("axis", -1), n.real("epsilon", kEpsilon), false};
   Node* scale = n.input(1);
   if (scale->dtype() == n.input(0)->dtype()) return n.add(norm, {n.input(0), scale});
@@ -185,7 +183,7 @@ Node* instance_norm(NodeImporter& n) {
 }
 
 Node* group_norm(NodeImporter& n) {
-  expect_float32_statistics(n);
+  n.expect_float32_stash();
   Node* x = n.input(0);
   const int64_t groups = n.integer("num_groups");
   const Dim channels = x->shape().size() >= 2 ? x->shape()[1] : 1;

@@ -74,8 +74,7 @@ Node* pad(NodeImporter& n) {
 }
 
 Node* range(NodeImporter& n) {
-  check_supported(n.integer("stash_type", 1) == 1,
-                  "a stash_type other than float32 is not supported");
+  n.expect_float32_stash();
   return n.add(Arange{}, {n.input(0), n.input(1), n.input(2)});
 }
 

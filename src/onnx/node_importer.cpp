@@ -53,6 +53,11 @@ void NodeImporter::ignore(std::string_view name) {
   }
 }
 
+void NodeImporter::expect_float32_stash() {
+  check_supported(integer("stash_type", 1) == 1,
+                  "a stash_type other than float32 is not supported");
+}
+
 const AttributeProto& NodeImporter::read(std::string_view name, Type type) {
   const auto found = std::ranges::find(node_.attributes, name, &AttributeProto::name);
   check(found != node_.attributes.end(), "attribute \"{}\" is required", name);

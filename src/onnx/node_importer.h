@@ -45,6 +45,8 @@ class NodeImporter : public Builder {
   int choice(std::string_view name, std::initializer_list<std::string_view> choices);
   /// For an attribute that cannot change the result.
   void ignore(std::string_view name);
+  /// Throws unless stash_type, the precision of inner values, is float32.
+  void expect_float32_stash();
 
   int outputs() const { return count(node_.outputs); }
   bool wants_output(int index) const { return index < outputs() && !node_.outputs[index].empty(); }

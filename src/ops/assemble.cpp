@@ -42,6 +42,25 @@ int64_t repeated_position(Pad::Mode mode, int64_t position, int64_t size) {
   return phase < size ? phase : period - phase;
 }
 
+/// `x` with `value` around it. The amounts, one for each axis, are not negative.
+Operand pad_with(Schedule& schedule, const Operand& x, const Dims& before, const Dims& after,
+                 const Operand& value) {
+  Dims shape = x.shape();
+  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] += before[axis] + after[axis];
+  if (shape == x.shape()) return x;
+  const Dims order = x.layout.axis_order();
+  const Operand out = schedule.temporary(x.dtype, Layout::dense(shape, order));
+  Layout inner = out.layout;
+  for (const int64_t axis : order) {
+    const int64_t end = before[axis] + x.shape()[axis];
+    schedule.copy(out.with(inner.sliced(axis, 0, before[axis])), value);
+    schedule.copy(out.with(inner.sliced(axis, end, after[axis])), value);
+    inner = inner.sliced(axis, before[axis], x.shape()[axis]);
+  }
+  schedule.copy(out.with(inner), x);
+  return out;
+}
+
 Operand pad_by_repeating(Schedule& schedule, Operand x, const Dims& before, const Dims& after,
                          Pad::Mode mode) {
   for (int axis = 0; axis < x.rank(); ++axis) {
@@ -141,24 +160,6 @@ Operand Repeat::prepare(Call& call) {
     if (repeats[axis] != 1) spread = spread.with_axis(axis, repeats[axis]);
   }
   return call.schedule.reshape(call[0].with(spread), call.result_shape());
-}
-
-Operand pad_with(Schedule& schedule, const Operand& x, const Dims& before, const Dims& after,
-                 const Operand& value) {
-  Dims shape = x.shape();
-  for (int axis = 0; axis < x.rank(); ++axis) shape[axis] += before[axis] + after[axis];
-  if (shape == x.shape()) return x;
-  const Dims order = x.layout.axis_order();
-  const Operand out = schedule.temporary(x.dtype, Layout::dense(shape, order));
-  Layout inner = out.layout;
-  for (const int64_t axis : order) {
-    const int64_t end = before[axis] + x.shape()[axis];
-    schedule.copy(out.with(inner.sliced(axis, 0, before[axis])), value);
-    schedule.copy(out.with(inner.sliced(axis, end, after[axis])), value);
-    inner = inner.sliced(axis, before[axis], x.shape()[axis]);
-  }
-  schedule.copy(out.with(inner), x);
-  return out;
 }
 
 void Pad::infer(Inference& in) {

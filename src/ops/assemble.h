@@ -5,8 +5,6 @@
 
 namespace tilecast {
 
-class Schedule;
-
 /// The same elements in new, contiguous memory.
 struct Copy {
   static constexpr std::string_view kName = "Copy";
@@ -54,9 +52,5 @@ struct Arange {
   static void infer(Inference& in);
   static Operand prepare(Call& call);
 };
-
-/// `x` with `value` around it. The amounts, one for each axis, are not negative.
-Operand pad_with(Schedule& schedule, const Operand& x, const Dims& before, const Dims& after,
-                 const Operand& value);
 
 }  // namespace tilecast
