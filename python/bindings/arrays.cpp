@@ -147,6 +147,9 @@ bool is_plain_data(nb::handle object) {
 Tensor as_array(nb::handle data, std::optional<DType> dtype, std::optional<bool> copy,
                 bool frozen) {
   const bool plain = is_plain_data(data);
+  check(copy == true || plain || !nb::getattr(data, "requires_grad", nb::none()).is(Py_True),
+        "the tensor requires grad, and tilecast's operators record none; pass tensor.detach(), or "
+        "use torch.compile(..., backend=\"tilecast\")");
   const Tensor shared =
       plain ? borrow_array(helper("from_numbers")(data, dtype), true) : borrow_array(data, frozen);
   const bool converts = dtype && dtype != shared.dtype();

@@ -17,6 +17,7 @@ namespace nb = nanobind;
 
 void bind_errors();
 void bind_model(nb::module_& module);
+void bind_graph(nb::module_& module);
 void bind_profile(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_exchange(nb::module_& module);

@@ -6,9 +6,11 @@
 #include <nanobind/stl/vector.h>
 #include <tilecast/model.h>
 
+#include "api/model_state.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "bindings.h"
+#include "graph_draft.h"
 
 namespace tilecast::python {
 namespace {
@@ -47,6 +49,16 @@ nb::dict to_dict(const NamedTensors& tensors) {
 nb::dict run(const Model& model, nb::handle feeds) {
   const NamedTensors inputs = borrow_feeds(feeds);
   return to_dict(without_gil([&] { return model.run(inputs); }));
+}
+
+nb::list run_arrays(const Model& model, const nb::iterable& arrays) {
+  std::vector<Tensor> inputs;
+  for (const nb::handle array : arrays) inputs.push_back(borrow_array(array));
+  nb::list outputs;
+  for (auto& [name, tensor] : without_gil([&] { return run_in_order(model, inputs); })) {
+    outputs.append(wrap(std::move(tensor)));
+  }
+  return outputs;
 }
 
 nb::list run_many(const Model& model, const nb::iterable& feeds) {
@@ -93,16 +105,34 @@ nb::object shape_of(const ValueInfo& value) {
   return nb::tuple(axes);
 }
 
-Model load_model(const std::filesystem::path& path, std::optional<int> threads,
+Model load_from(const std::filesystem::path& path, const LoadOptions& options) {
+  return load(path, options);
+}
+
+Model load_from(GraphDraft& draft, const LoadOptions& options) {
+  return compile_graph(draft.take(), options);
+}
+
+template <class Source>
+Model load_model(Source source, std::optional<int> threads,
                  const std::optional<std::string>& precision, const std::string& device,
                  const std::optional<Buckets>& buckets, const Names& outputs, bool optimize,
                  const Names& disable, const Names& keep_exact, bool mmap) {
   if (threads) check_thread_count(*threads);
   const Names::value_type none;
-  return load(path, {threads.value_or(0),
-                     precision ? std::optional(precision_named(*precision)) : std::nullopt, device,
-                     buckets.value_or(Buckets()), outputs.value_or(none), optimize,
-                     disable.value_or(none), keep_exact.value_or(none), mmap});
+  return load_from(source, {threads.value_or(0),
+                            precision ? std::optional(precision_named(*precision)) : std::nullopt,
+                            device, buckets.value_or(Buckets()), outputs.value_or(none), optimize,
+                            disable.value_or(none), keep_exact.value_or(none), mmap});
+}
+
+template <class Source>
+void def_loader(nb::module_& module, const char* name, const char* doc) {
+  module.def(name, load_model<Source>, "path"_a, nb::kw_only(), "threads"_a = nb::none(),
+             "precision"_a = nb::none(), "device"_a = "cpu", "buckets"_a = nb::none(),
+             "outputs"_a = nb::none(), "optimize"_a = true, "disable"_a = nb::none(),
+             "keep_exact"_a = nb::none(), "mmap"_a = false,
+             nb::call_guard<nb::gil_scoped_release>(), doc);
 }
 
 }  // namespace
@@ -123,6 +153,7 @@ void bind_model(nb::module_& module) {
       .def_prop_ro("threads", &Model::threads)
       .def("run", run, "inputs"_a,
            "Runs the model on {name: array}, and returns new arrays by name in the graph's order.")
+      .def("_run_in_order", run_arrays)
       .def("run_many", run_many, "requests"_a,
            "Runs requests of any shapes together, with no padding. Each gets what `run` gives it.")
       .def("save", &Model::save, "path"_a, nb::call_guard<nb::gil_scoped_release>(),
@@ -130,18 +161,16 @@ void bind_model(nb::module_& module) {
       .def("plan", plan, "inputs"_a,
            "The kernels, the arena and the declined rewrites for these inputs, without a run.");
 
-  module.def("load", load_model, "path"_a, nb::kw_only(), "threads"_a = nb::none(),
-             "precision"_a = nb::none(), "device"_a = "cpu", "buckets"_a = nb::none(),
-             "outputs"_a = nb::none(), "optimize"_a = true, "disable"_a = nb::none(),
-             "keep_exact"_a = nb::none(), "mmap"_a = false,
-             nb::call_guard<nb::gil_scoped_release>(),
-             "Compiles an ONNX model, or reads a .tcm file.\n\n"
-             "precision: 'exact', or 'fast' for int16 products but in the nodes of `keep_exact`.\n"
-             "buckets: sizes to plan for now, by axis name or 'input:axis'.\n"
-             "outputs: any named values to return in place of the model's outputs.\n"
-             "optimize: False runs the graph as it is written.\n"
-             "disable: rewrites and algorithms to turn off, by name.\n"
-             "mmap: leave a .tcm file's weights in a mapping that processes share.");
+  def_loader<GraphDraft&>(module, "_compile", "Compiles a _Graph, which is used up.");
+  def_loader<const std::filesystem::path&>(
+      module, "load",
+      "Compiles an ONNX model, or reads a .tcm file.\n\n"
+      "precision: 'exact', or 'fast' for int16 products but in the nodes of `keep_exact`.\n"
+      "buckets: sizes to plan for now, by axis name or 'input:axis'.\n"
+      "outputs: any named values to return in place of the model's outputs.\n"
+      "optimize: False runs the graph as it is written.\n"
+      "disable: rewrites and algorithms to turn off, by name.\n"
+      "mmap: leave a .tcm file's weights in a mapping that processes share.");
 }
 
 }  // namespace tilecast::python

@@ -166,6 +166,15 @@ Model load(const std::filesystem::path& path, const LoadOptions& options) {
       options);
 }
 
+Model compile_graph(std::unique_ptr<Graph> graph, const LoadOptions& options) {
+  check_options(options);
+  check(!options.mmap, "mmap needs a .tcm file");
+  if (!options.outputs.empty()) select_outputs(*graph, options.outputs);
+  tcm::Contents contents{.settings = {options.precision.value_or(Precision::exact)}};
+  contents.settings.notes = compile(*contents.graphs.emplace_back(std::move(graph)), options);
+  return make_model(std::move(contents), options);
+}
+
 void Model::save(const std::filesystem::path& path) const {
   check(path.extension() != ".onnx", "\"{}\" names an ONNX file, but a model is saved as .tcm",
         path.string());

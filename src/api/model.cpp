@@ -119,6 +119,18 @@ NamedTensors Model::run(const NamedTensors& inputs) const {
   return take_outputs(executable.graph(), *workspace);
 }
 
+NamedTensors run_in_order(const Model& model, std::span<const Tensor> inputs) {
+  const Executable& executable = *model.state().usual;
+  const std::vector<Port>& ports = executable.graph().inputs();
+  check(inputs.size() == ports.size(), "{} inputs were given, but the model takes {}",
+        inputs.size(), ports.size());
+  const Executable::Lease workspace = executable.borrow();
+  for (int i = 0; i < count(inputs); ++i)
+    check_input(ports[i].info, workspace->slots[i] = inputs[i]);
+  executable.run(workspace);
+  return take_outputs(executable.graph(), *workspace);
+}
+
 std::vector<NamedTensors> Model::run_many(std::span<const NamedTensors> requests) const {
   // Beyond this, the values of a group's requests would push each other out of the last-level
   // cache.

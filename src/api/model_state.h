@@ -20,4 +20,10 @@ struct Model::State {
   std::vector<ValueInfo> inputs, outputs;
 };
 
+/// What `load` does, for a graph that another front end has built.
+Model compile_graph(std::unique_ptr<Graph> graph, const LoadOptions& options);
+
+/// `Model::run` with all inputs in the graph's order, which spares hundreds of look-ups by name.
+NamedTensors run_in_order(const Model& model, std::span<const Tensor> inputs);
+
 }  // namespace tilecast

@@ -9,6 +9,7 @@
 #include "ops/conv.h"
 #include "ops/conv_transpose.h"
 #include "ops/elementwise.h"
+#include "ops/expect.h"
 #include "ops/indexing.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
@@ -17,6 +18,7 @@
 #include "ops/reduce.h"
 #include "ops/resize.h"
 #include "ops/sort.h"
+#include "ops/unfold.h"
 #include "ops/views.h"
 
 namespace tilecast::tcm {
@@ -40,7 +42,8 @@ Op operator_named(std::string_view name) {
       Transpose{},     Unsqueeze{},
       AdaptivePool{},  ArgSort{},
       ConvTranspose{}, Resize{},
-      Take{},
+      Take{},          Unfold{},
+      Expect{},
   };
   const auto found = std::ranges::find(operators, name, &Op::name);
   check_supported(found != operators.end(),

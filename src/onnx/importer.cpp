@@ -221,7 +221,7 @@ class GraphImporter {
       for (const std::string_view name : node.inputs) {
         inputs.push_back(name.empty() ? nullptr : value(name));
       }
-      NodeImporter context(*graph_, file_, node, inputs, opset_);
+      NodeImporter context(*graph_, &file_, node, inputs, opset_);
       const std::vector<Node*> outputs = context.finish(importer->second.import(context));
       for (int i = 0; i < count(node.outputs); ++i) {
         if (!node.outputs[i].empty()) define(node.outputs[i], outputs[i]);
@@ -271,6 +271,14 @@ std::unique_ptr<Graph> import_graph(ModelFile& file, std::span<const std::string
   check_supported(importer.unsupported().empty(), "tilecast cannot run this model:\n  {}",
                   join(importer.unsupported().lines(), std::identity(), "\n  "));
   return importer.take_graph();
+}
+
+std::vector<Node*> import_single_node(Graph& graph, const NodeProto& node,
+                                      std::vector<Node*> inputs) {
+  const auto importer = importers().find(node.op_type);
+  check_supported(importer != importers().end(), "the operator is not supported");
+  NodeImporter context(graph, nullptr, node, std::move(inputs), kNewestOpset);
+  return context.finish(importer->second.import(context));
 }
 
 ModelSummary summarize(ModelFile& file, int threads) {

@@ -23,6 +23,11 @@ bool has_defaults(const ModelFile& file);
 std::unique_ptr<Graph> import_graph(ModelFile& file, std::span<const std::string> outputs,
                                     Defaults defaults, int threads);
 
+/// For other front ends: adds a node of the newest opset, with no tensors or graphs among its
+/// attributes, and returns its outputs. An input that is left out is null.
+std::vector<Node*> import_single_node(Graph& graph, const NodeProto& node,
+                                      std::vector<Node*> inputs);
+
 ModelSummary summarize(ModelFile& file, int threads);
 
 }  // namespace tilecast::onnx

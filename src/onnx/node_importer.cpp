@@ -10,7 +10,7 @@ namespace tilecast::onnx {
 
 using Type = AttributeProto::Type;
 
-NodeImporter::NodeImporter(Graph& graph, ModelFile& file, const NodeProto& node,
+NodeImporter::NodeImporter(Graph& graph, ModelFile* file, const NodeProto& node,
                            std::vector<Node*> inputs, int64_t opset)
     : Builder(graph),
       file_(file),
@@ -95,7 +95,7 @@ std::vector<double> NodeImporter::reals(std::string_view name) {
 }
 
 Tensor NodeImporter::tensor(std::string_view name) {
-  return file_.read(parse_tensor(read(name, Type::tensor).bytes));
+  return file_->read(parse_tensor(read(name, Type::tensor).bytes));
 }
 
 int NodeImporter::choice(std::string_view name, std::initializer_list<std::string_view> choices) {

@@ -15,8 +15,8 @@ namespace tilecast::onnx {
 /// Notes which attributes and inputs have been read, so that none is silently ignored.
 class NodeImporter : public Builder {
  public:
-  /// An input that the node leaves out is null.
-  NodeImporter(Graph& graph, ModelFile& file, const NodeProto& node, std::vector<Node*> inputs,
+  /// An input that the node leaves out is null, and so is `file` for a node that comes from none.
+  NodeImporter(Graph& graph, ModelFile* file, const NodeProto& node, std::vector<Node*> inputs,
                int64_t opset);
 
   int64_t opset() const { return opset_; }
@@ -58,7 +58,7 @@ class NodeImporter : public Builder {
  private:
   const AttributeProto& read(std::string_view name, AttributeProto::Type type);
 
-  ModelFile& file_;
+  ModelFile* file_;
   const NodeProto& node_;
   int64_t opset_;
   std::vector<Node*> inputs_, results_;

@@ -325,3 +325,13 @@ def test_exchange_with_pytorch():
         assert not p[0, 1] and tc.zeros(1).to(dtype).dtype == t.dtype
     assert torch.from_dlpack(tc.arange(3)[::-1]).tolist() == [2, 1, 0]
     assert negation().run({"x": torch.ones(2, 5, 24)})["y"].max() == -1
+
+
+def test_asarray_refuses_what_requires_grad():
+    class Parameter(np.ndarray):
+        requires_grad = True
+
+    weights = np.ones(3, np.float32).view(Parameter)
+    with pytest.raises(ValueError, match="requires grad"):
+        tc.asarray(weights)
+    assert tc.tensor(weights).tolist() == [1, 1, 1]
