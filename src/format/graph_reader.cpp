@@ -74,6 +74,9 @@ class AttributeReader final : public Attributes {
     if (auto** real = std::get_if<double*>(&value)) {
       **real = entry.mapped().real(AttributeField::real);
     }
+    if (auto** text = std::get_if<std::string*>(&value)) {
+      **text = entry.mapped().one(AttributeField::text);
+    }
     if (auto** integer = std::get_if<int64_t*>(&value)) **integer = element_at(integers, 0);
     if (auto** dims = std::get_if<Dims*>(&value)) **dims = to_dims(integers);
     if (auto** expr = std::get_if<Expr*>(&value)) **expr = to_expr(integers);

@@ -46,7 +46,7 @@ enum class NodeField : Tag {
   source_name
 };
 enum class TensorField : Tag { dtype = 1, shape, strides, offset, elements };
-enum class AttributeField : Tag { name = 1, integers, real };
+enum class AttributeField : Tag { name = 1, integers, real, text };
 // NOLINTEND(performance-enum-size)
 
 }  // namespace tilecast::tcm

@@ -77,6 +77,9 @@ class AttributeWriter final : public Attributes {
     if (auto* const* real = std::get_if<double*>(&value)) {
       message.add_double(AttributeField::real, **real);
     }
+    if (auto* const* text = std::get_if<std::string*>(&value)) {
+      message.add_string(AttributeField::text, **text);
+    }
     if (auto* const* integer = std::get_if<int64_t*>(&value)) integers = {**integer};
     if (auto* const* dims = std::get_if<Dims*>(&value)) {
       integers.assign((*dims)->begin(), (*dims)->end());

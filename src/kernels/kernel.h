@@ -6,6 +6,7 @@
 #include <cstddef>
 #include <functional>
 #include <optional>
+#include <string>
 #include <string_view>
 
 #include "base/integers.h"
@@ -36,6 +37,7 @@ struct Kernel {
   std::optional<DType> compute;  ///< Of its arithmetic, where that is not its first input's dtype.
   bool matrix = false;           ///< Whether it runs on the matrix microkernel.
   std::optional<int64_t> bytes;  ///< Read and written, where that is not each operand once.
+  std::function<std::string()> loops;  ///< In words, if it can say. Valid while `run` lives.
 };
 
 /// A task that streams this many bytes takes a few microseconds, several times the cost of handing

@@ -39,12 +39,13 @@ struct Pass {
 };
 
 /// Passes cut the depth at multiples of `unit`.
-std::vector<Pass> plan_passes(int64_t taps, int64_t depth, int64_t unit) {
+std::vector<Pass> plan_passes(int64_t taps, int64_t depth, int64_t unit,
+                              int64_t most = kPassDepth) {
   const int64_t most_taps =
       std::clamp<int64_t>(kPassDepth / std::max<int64_t>(depth, 1), 1, WindowRows::kMaxTaps);
   const int64_t tap_parts = std::max<int64_t>(1, ceil_div(taps, most_taps));
   const int64_t units = ceil_div(depth, unit);
-  const int64_t depth_parts = std::max<int64_t>(1, ceil_div(units, (kPassDepth + unit / 2) / unit));
+  const int64_t depth_parts = std::max<int64_t>(1, ceil_div(units, (most + unit / 2) / unit));
   std::vector<Pass> passes;
   for (int64_t i = 0; i < tap_parts; ++i) {
     for (int64_t j = 0; j < depth_parts; ++j) {
@@ -78,11 +79,22 @@ class Engine {
     const int64_t wide = kShallowBlock / std::max<int64_t>(b_rows_, 1) / kTileColumns;
     block_columns_ = dot ? std::max<int64_t>(wide, 1) * kTileColumns : columns_;
     split(threads, flops() * (dot ? 1 : kChannelwiseCost));
+    if (!p_.tiling.empty()) follow(p_.tiling);
   }
 
   int64_t tasks() const { return tasks_; }
   int64_t flops() const { return 2 * p_.c.numel() * b_rows_; }
   int64_t scratch_bytes() const { return packing_bytes() + epilogue_.scratch_bytes(); }
+
+  std::string describe() const {
+    const Dims blocks =
+        columns_first_ ? Dims{column_blocks_, row_blocks_} : Dims{row_blocks_, column_blocks_};
+    return fmt::format("loops of {} over tiles of {} x {}, in {} passes over the depth{}",
+                       batch_.shape + blocks,
+                       std::min(rows_, ceil_div(tiles_, row_blocks_) * kTileRows),
+                       std::min(columns_, block_columns_), passes_.size(),
+                       p_.packed && p_.prefetches ? ", prefetching the next" : "");
+  }
 
   void run(const Task& task) const {
     const FloatMode mode(p_.combine == Combine::maximum ? Denormals::keep : Denormals::flush);
@@ -123,11 +135,37 @@ class Engine {
     tasks_ = std::min(blocks_, worthwhile / team * team);
   }
 
+  /// Blocks are whole tiles of the microkernel, and passes are no deeper than they would be.
+  void follow(const Tiling& tiling) {
+    enum Axis : std::int8_t { kDepth = -3, kRows, kColumns };
+    if (const auto depth = tiling.tile(kDepth); depth && p_.int16_depth == 0) {
+      passes_ = plan_passes(1, b_rows_, 1, std::min(*depth, kPassDepth));
+    }
+    if (const auto rows = tiling.tile(kRows))
+      row_blocks_ = std::min(tiles_, ceil_div(rows_, *rows));
+    if (const auto columns = tiling.tile(kColumns)) {
+      block_columns_ = round_up(std::min(*columns, columns_), kTileColumns);
+    }
+    column_blocks_ = ceil_div(columns_, block_columns_);
+    blocks_ = batch_.numel() * row_blocks_ * column_blocks_;
+    const auto place = [&](Axis axis) {
+      return std::ranges::find(tiling.axes, axis) - tiling.axes.begin();
+    };
+    columns_first_ = place(kColumns) < place(kRows);
+    const bool by_bands = tiling.parallel == place(columns_first_ ? kColumns : kRows);
+    tasks_ = by_bands ? blocks_ / (columns_first_ ? row_blocks_ : column_blocks_)
+                      : std::clamp<int64_t>(flops() / kTaskFlops, 1, blocks_);
+  }
+
   int64_t packing_bytes() const {
     return p_.packed ? 0 : passes_.front().b_rows() * block_columns_ * kFloat;
   }
 
   Block locate(int64_t index, const Task& task) const {
+    if (columns_first_) {
+      const int64_t within = index % (row_blocks_ * column_blocks_);
+      index += within % row_blocks_ * column_blocks_ + within / row_blocks_ - within;
+    }
     const int64_t band = index / column_blocks_;
     std::array<int64_t, kMaxOperands> offsets;
     batch_.locate(band / row_blocks_, offsets.data());
@@ -247,6 +285,7 @@ class Engine {
   MergedAxes batch_;
   std::vector<Pass> passes_;
   int64_t b_rows_, block_columns_, column_blocks_ = 1, row_blocks_ = 1, blocks_ = 1, tasks_ = 1;
+  bool columns_first_ = false;  // Whether the next block is the one below.
 };
 
 }  // namespace
@@ -264,7 +303,8 @@ Kernel product_kernel(std::string_view name, Product product, Epilogue epilogue,
           .run = [engine](const Task& task) { engine->run(task); },
           .algorithm = int16 ? "int16" : "direct",
           .compute = int16 ? DType::int16 : DType::float32,
-          .matrix = matrix};
+          .matrix = matrix,
+          .loops = [&described = *engine] { return described.describe(); }};
 }
 
 }  // namespace tilecast

@@ -25,6 +25,7 @@ struct Product {
   /// Unless empty, the rows of an unpacked B that go with each tap of the window start here.
   std::vector<int64_t> b_taps;
   std::vector<Layout> extras;  ///< The epilogue's other inputs, each in the shape of C.
+  Tiling tiling = {};          ///< Its axes are the depth, the rows and the columns.
 };
 
 /// `threads` shapes the tasks, but not the order of any sum.

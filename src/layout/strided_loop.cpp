@@ -5,6 +5,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include "base/text.h"
+
 namespace tilecast {
 namespace {
 
@@ -62,6 +64,20 @@ void StridedLoop::cut(int64_t tile_rows, int64_t tile_columns, int64_t task_elem
   column_tiles_ = ceil_div(columns_, tile_columns_);
   tiles_ = outer_.numel() * row_tiles_ * column_tiles_;
   tasks_ = std::min(tiles_, std::max<int64_t>(1, elements_ / task_elements));
+}
+
+std::string StridedLoop::describe() const {
+  Dims counts;
+  if (nest_.empty()) {
+    counts = {outer_.numel(), row_tiles_, column_tiles_};
+    if (downwards_) std::swap(counts[1], counts[2]);
+  }
+  std::vector<int64_t> loops(counts.begin(), counts.end());
+  for (const Loop& loop : nest_) loops.push_back(loop.count);
+  std::erase(loops, 1);
+  return fmt::format("loops of [{}] over tiles of {} x {}{}{}", join(loops), tile_rows_,
+                     tile_columns_, downwards_ || prefetches_ ? ", prefetching the next" : "",
+                     streams_ ? ", writing around the caches" : "");
 }
 
 int64_t StridedLoop::ahead(int operand) const {

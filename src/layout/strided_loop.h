@@ -5,9 +5,11 @@
 #include <cstddef>
 #include <cstdlib>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "layout/axes.h"
+#include "layout/tiling.h"
 
 namespace tilecast {
 
@@ -40,13 +42,25 @@ class StridedLoop {
   StridedLoop(std::span<const Layout> layouts, std::vector<int64_t> element_sizes,
               int64_t task_elements);
 
+  /// Follows `tiling`. Axes that it does not name go outermost.
+  StridedLoop(std::span<const Layout> layouts, std::vector<int64_t> element_sizes,
+              int64_t task_elements, const Tiling& tiling);
+
   /// Walks `axes` strictly in their order, with one tile of about `task_elements` to a task.
   static StridedLoop in_order(MergedAxes axes, std::vector<int64_t> element_sizes,
                               int64_t task_elements);
 
+  /// Sets the tiles of a loop that follows no tiling.
+  void cut(int64_t tile_rows, int64_t tile_columns, int64_t task_elements);
+
+  /// As in "loops of [16, 16] over tiles of 64 x 64".
+  std::string describe() const;
+
   int64_t tasks() const { return tasks_; }
   int64_t columns() const { return columns_; }
   int64_t tile_elements() const { return tile_rows_ * tile_columns_; }
+  int64_t tile_columns() const { return tile_columns_; }
+  int64_t row_stride(int operand) const { return row_strides_[operand]; }
   int64_t column_stride(int operand) const { return column_strides_[operand]; }
   /// Whether an operand is contiguous down the rows, and so has to be transposed.
   bool crosses(int operand) const {
@@ -64,6 +78,14 @@ class StridedLoop {
     std::array<int64_t, kMaxOperands> offsets;
     std::array<Plane, kMaxOperands> planes;
     const Range tiles = even_part(tiles_, tasks_, task);
+    if (!nest_.empty()) [[unlikely]] {
+      for (int64_t tile = tiles.begin * group_; tile < tiles.end * group_; ++tile) {
+        const auto [rows, columns] = locate_in_nest(tile, data, planes.data());
+        if (prefetches_) prefetch_tile(tile + 1, data);
+        if (rows > 0) visit(planes.data(), rows, columns);
+      }
+      return;
+    }
     const int64_t inner_tiles = downwards_ ? row_tiles_ : column_tiles_;
     const int64_t outer_tiles = downwards_ ? column_tiles_ : row_tiles_;
     for (int64_t tile = tiles.begin; tile < tiles.end; ++tile) {
@@ -83,9 +105,17 @@ class StridedLoop {
   }
 
  private:
+  struct Loop {
+    int64_t axis, step, count;
+  };
+
   StridedLoop(MergedAxes axes, std::vector<int64_t> element_sizes, bool may_cross);
   int crossing_axis() const;
-  void cut(int64_t tile_rows, int64_t tile_columns, int64_t task_elements);
+  void cut_nest(int parallel, int64_t task_elements);
+  /// Returns the tile's rows and columns, which are 0 beyond the end of a ragged axis.
+  std::pair<int64_t, int64_t> locate_in_nest(int64_t tile, std::byte* const* data,
+                                             Plane* planes) const;
+  void prefetch_tile(int64_t tile, std::byte* const* data) const;
 
   MergedAxes outer_;
   std::vector<int64_t> sizes_, row_strides_, column_strides_;
@@ -94,6 +124,12 @@ class StridedLoop {
           tasks_ = 1;
   bool crossed_, streams_;
   bool downwards_ = false;  // Whether the next tile is the one below.
+
+  // Under a tiling, `outer_` has all axes, the last two loops step from tile to tile, and `tiles_`
+  // counts groups of tiles that one thread takes together.
+  std::vector<Loop> nest_;
+  int64_t group_ = 1;
+  bool prefetches_ = false;
 };
 
 }  // namespace tilecast

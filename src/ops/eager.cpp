@@ -44,6 +44,10 @@ class KeyWriter final : public Attributes {
     key.push_back(dims.size());
     key.insert(key.end(), dims.begin(), dims.end());
   }
+  void append(const std::string& text) {
+    key.push_back(std::ssize(text));
+    key.insert(key.end(), text.begin(), text.end());
+  }
   void append(const Expr& expr) {
     key.push_back(count(expr.code()));
     for (const auto& [fn, dtype, args, payload] : expr.code()) {

@@ -67,8 +67,8 @@ Places places_of_slices(const Operand& table, Operand indices, int64_t first, in
 }
 
 Places places_of_tuples(Schedule& schedule, const Operand& table, const Operand& tuples,
-                        int64_t batch_axes) {
-  return places_of_slices(table, resolve(schedule, table, tuples, batch_axes), batch_axes,
+                        int64_t batch_axes, bool wraps = true) {
+  return places_of_slices(table, resolve(schedule, table, tuples, batch_axes, wraps), batch_axes,
                           tuples.shape().back(), batch_axes);
 }
 
@@ -166,7 +166,8 @@ Operand GatherElements::prepare(Call& call) const {
 void GatherND::infer(Inference& in) const { in.set_shape(shape_of_slices(in, batch_axes)); }
 
 Operand GatherND::prepare(Call& call) const {
-  return gather(call, places_of_tuples(call.schedule, call[0], call[1], batch_axes), kOffsets);
+  return gather(call, places_of_tuples(call.schedule, call[0], call[1], batch_axes, wraps),
+                kOffsets);
 }
 
 void Take::infer(Inference& in) {

@@ -40,8 +40,12 @@ struct GatherElements {
 struct GatherND {
   static constexpr std::string_view kName = "GatherND";
   int64_t batch_axes = 0;
+  bool wraps = true;
 
-  void attributes(Attributes& visit) { visit("batch_axes", batch_axes); }
+  void attributes(Attributes& visit) {
+    visit("batch_axes", batch_axes);
+    visit("wraps", wraps);
+  }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
 };

@@ -135,6 +135,7 @@ Operand copy_into_panels(Schedule& schedule, const Operand& matrices, int batch_
 void MatMul::infer(Inference& in) const {
   if (epilogue != no_epilogue()) in.expect_float32();
   in.expect_same_dtype(1, 2);
+  tiling.check_valid();
   check_int16_depth(int16_depth, int16_depth != 0 ? shape_of_b(*this, in)[0] : 0);
   check_product_expr(epilogue, in, Op::kInputsBeforeEpilogue);
   in.set_broadcast_shape(product_shape(*this, in), Op::kInputsBeforeEpilogue);
@@ -169,6 +170,7 @@ Operand MatMul::prepare(Call& call) const {
   }
   Product product = arrange(layouts, packed ? 3 : 2);
   product.packed = packed;
+  product.tiling = tiling;
   product.int16_depth = int16_depth;
   launch_product(call.schedule, "matmul", std::move(product), epilogue, operands);
   return operands[0];
@@ -179,7 +181,9 @@ std::optional<Packing> MatMul::pack(const Inference& in) const {
   if (packed_columns != 0 || b.dim() != 2 || b.numel() == 0 || b.dtype() != DType::float32) {
     return {};
   }
-  return Packing{PackPanels{}, MatMul{b.shape()[1], epilogue, int16_depth}};
+  MatMul consumer = *this;
+  consumer.packed_columns = b.shape()[1];
+  return Packing{PackPanels{}, consumer};
 }
 
 InPlace in_place_of(const Epilogue& epilogue) {
@@ -189,7 +193,7 @@ InPlace in_place_of(const Epilogue& epilogue) {
 
 void launch_product(Schedule& schedule, std::string_view name, Product product,
                     const Expr& epilogue, std::span<const Operand> operands) {
-  product.prefetches = schedule.algorithms().prefetch;
+  product.prefetches = schedule.algorithms().prefetch && product.tiling.prefetch != 0;
   Epilogue split(epilogue, product.extras);
   const InPlace in_place = in_place_of(split);
   schedule.launch(product_kernel(name, std::move(product), std::move(split), schedule.threads()),

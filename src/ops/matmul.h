@@ -1,6 +1,7 @@
 // Matrix products.
 #pragma once
 
+#include "layout/tiling.h"
 #include "ops/op.h"
 
 namespace tilecast {
@@ -24,11 +25,13 @@ struct MatMul {
   int64_t packed_columns = 0;  ///< If not 0, B is one matrix of so many columns, in panels.
   Expr epilogue = Expr::input(0, DType::float32);
   int64_t int16_depth = 0;  ///< If not 0, A and B come from Quantize with so many words in blocks.
+  Tiling tiling = {};       ///< Its axes are the depth, the rows and the columns.
 
   void attributes(Attributes& visit) {
     visit("packed_columns", packed_columns);
     visit("epilogue", epilogue);
     visit("int16_depth", int16_depth);
+    tiling.attributes(visit);
   }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;

@@ -37,7 +37,7 @@ struct Packing;
 /// Visits an operator's attributes, to read or to set them.
 class Attributes {
  public:
-  using Reference = std::variant<int64_t*, double*, Dims*, Expr*>;
+  using Reference = std::variant<int64_t*, double*, Dims*, Expr*, std::string*>;
 
   template <class T>
   void operator()(std::string_view name, T& value) {

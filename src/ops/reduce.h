@@ -13,6 +13,7 @@ struct Reduce {
   bool keeps_axes = false;
   bool averages = false;        ///< Whether to divide by the number of elements.
   bool empty_means_all = true;  ///< For a list of no axes, which otherwise reduces nothing.
+  bool joins = false;           ///< While compiling: whether it may become part of a Fold.
 
   /// The axes that it reduces, counted from the front.
   Dims axes(const Inference& in) const;
@@ -26,6 +27,17 @@ struct Reduce {
   static bool reads_value(int input) { return input == 1; }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
+};
+
+/// Converts the elements as it reads them. It is for eager calls alone.
+struct ReduceAs : Reduce {
+  static constexpr std::string_view kName = "ReduceAs";
+  DType dtype;
+
+  void infer(Inference& in) const {
+    in.set_dtype(dtype);
+    Reduce::infer(in);
+  }
 };
 
 /// The position of the largest or smallest element along `axis`.

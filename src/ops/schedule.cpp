@@ -121,7 +121,13 @@ Operand Schedule::derive(const Op& op, const Operand& weights) {
 
 Operand Schedule::call(const Op& op, std::span<const Operand> inputs, const Dims& wish) {
   const std::size_t first = steps_.size();
+  const int known_buffers = count(buffers_);
+  std::vector<Request>* const journal = std::exchange(journal_, nullptr);
   const Operand result = prepare(op, inputs, wish);
+  journal_ = journal;
+  if (journal != nullptr && (steps_.size() > first || result.buffer >= known_buffers)) {
+    journal->push_back({op, {inputs.begin(), inputs.end()}, result});
+  }
   for (Step& step : std::span(steps_).subspan(first)) step.attribute(op.name(), inputs, result);
   return result;
 }
@@ -160,6 +166,7 @@ Operand Schedule::call_widened(const Op& op, std::span<const Operand> inputs, co
 
 void Schedule::launch(Kernel kernel, std::span<const Operand> operands, InPlace in_place) {
   assert(count(operands) <= kMaxOperands);
+  check_supported(journal_ == nullptr, "this call cannot be traced");
   const Operand& out = operands[0];
   if (out.layout.numel() == 0) return;
   Step& step = steps_.emplace_back(std::move(kernel));
@@ -190,6 +197,7 @@ void Schedule::launch(Kernel kernel, std::span<const Operand> operands, InPlace 
 
 void Schedule::copy(const Operand& to, const Operand& from, std::string_view cause) {
   if (to.layout.numel() == 0) return;
+  if (journal_ != nullptr) return journal_->push_back({{}, {from}, to});
   launch(copy_kernel(to.layout, from.layout.broadcast_to(to.shape()), size_of(to.dtype)),
          {to, from});
   steps_.back().copy_cause = cause;

@@ -77,6 +77,13 @@ struct Algorithms {
 /// Memory that a result should go into, given the axis order that its operator would choose.
 using Offer = std::function<std::optional<Operand>(const Dims& order)>;
 
+/// One thing that a schedule was asked to do.
+struct Request {
+  Op op;  ///< Empty for a copy of the one input into `result`.
+  std::vector<Operand> inputs;
+  Operand result;
+};
+
 class Schedule {
  public:
   explicit Schedule(int threads, const Algorithms& algorithms = {},
@@ -94,6 +101,10 @@ class Schedule {
   const std::vector<std::pair<int, std::string_view>>& notes() const { return notes_; }
   /// Makes an offer to the next operator that is called.
   void offer(Offer offer) { offer_ = std::move(offer); }
+
+  /// Lists the outermost calls and copies in `journal`, and refuses any other kernel.
+  void keep_journal(std::vector<Request>* journal) { journal_ = journal; }
+  bool keeps_journal() const { return journal_ != nullptr; }
 
   Operand constant(const Tensor& value);
   /// Memory that is given at each run, with the dtype, shape and strides of `like`. If `fixed`, it
@@ -147,6 +158,7 @@ class Schedule {
   Algorithms algorithms_;
   DerivedWeights* derived_;
   Offer offer_;
+  std::vector<Request>* journal_ = nullptr;
   std::vector<std::pair<int, std::string_view>> notes_;
   int origin_ = -1;
   std::vector<Buffer> buffers_;

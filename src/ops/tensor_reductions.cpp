@@ -23,17 +23,6 @@ Dims reduced_axes(const Tensor& x, const Dims& axes) {
   return named.empty() || x.dim() == 0 ? iota(x.dim()) : named;
 }
 
-/// Converts the elements as it reads them.
-struct ReduceAs : Reduce {
-  static constexpr std::string_view kName = "ReduceAs";
-  DType dtype;
-
-  void infer(Inference& in) const {
-    in.set_dtype(dtype);
-    Reduce::infer(in);
-  }
-};
-
 using Reducer = FunctionRef<Operand(Schedule&, const Operand& x, const Operand& axes, DType dtype)>;
 
 /// Runs `reducer`, which may leave unit axes, on the elements of `x`.
