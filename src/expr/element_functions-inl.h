@@ -127,3 +127,40 @@ TC_INLINE F gelu(F x) {
                                              2.92953246e-05F, -1.93685037e-06F));
   return x * select(x < splat(0.0F), tail, splat(1.0F) - tail);
 }
+
+/// sin(x - n pi), negated for an odd `turns`. The angle must be within 1.65 of n pi.
+TC_INLINE F sine_from(F x, F n, F turns) {
+  // Pi in four parts. The products of the first three with 2 n < 2^15 are exact.
+  F r = fma(n, splat(-0x1.fbp-11F), fma(n, splat(-0x1.92p+1F), x));
+  r = fma(n, splat(-0x1.0b4612p-33F), fma(n, splat(-0x1.51p-21F), r));
+  const F square = r * r;
+  const F curve =
+      polynomial(square, -0.166666567F, 0.00833298545F, -0.000198033464F, 2.59153376e-06F);
+  const F half = nearest_whole(turns, 0.5F);
+  return fma(r * square, curve, r) * select(half + half == turns, splat(1.0F), splat(-1.0F));
+}
+
+// These two hold for |x| <= 2^15, and up to 2^20 where fma rounds once.
+
+TC_INLINE F sin(F x) {
+  const F n = nearest_whole(x, 0.318309886F);
+  return select(x == splat(0.0F), x, sine_from(x, n, n));
+}
+
+TC_INLINE F cos(F x) {
+  const F t = abs(x);
+  const F turns = nearest_whole(t + splat(1.57079633F), 0.318309886F);
+  return select(t < splat(0x1p-12F), splat(1.0F), sine_from(t, turns - splat(0.5F), turns));
+}
+
+TC_INLINE F atan(F x) {
+  const F one = splat(1.0F);
+  const auto large = abs(x) > one;
+  const F t = select(large, one / abs(x), abs(x));
+  const F square = t * t;
+  const F angle = fma(t * square,
+                      polynomial(square, -0.333331674F, 0.199941471F, -0.142142847F, 0.106792226F,
+                                 -0.0758115426F, 0.0435600914F, -0.0165850837F, 0.00297553698F),
+                      t);
+  return copy_sign(select(large, splat(1.57079637F) - angle, angle), x);
+}

@@ -52,6 +52,9 @@ enum class Fn : std::uint8_t {
   sigmoid,
   gelu,
   silu,
+  atan,
+  shift_left,   ///< By 0 to 31 bits, or to 63 for uint32 and 64-bit integers; other counts wrap.
+  shift_right,  ///< Likewise. It keeps the sign.
 };
 
 struct FnInfo {

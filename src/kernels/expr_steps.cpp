@@ -95,6 +95,27 @@ struct VectorBlock {
   }
 };
 
+/// The same for a function of an angle. The C library takes those that are too large for it.
+template <F (*kSingle)(F), double (*kDouble)(double)>
+struct AngleBlock {
+  static constexpr float kLargest = HWY_NATIVE_FMA != 0 ? 0x1p20F : 0x1p15F;
+
+  static HWY_INLINE void apply(float* out, const float* in) {
+    for (int64_t i = 0; i < kStepBlock; i += kLanes) {
+      const F x = load(in + i);
+      store(kSingle(x), out + i);
+      if (hn::AllFalse(kFloats, hn::Abs(x) > splat(kLargest))) [[likely]] {
+        continue;
+      }
+      std::array<float, kLanes> angles;
+      store(x, angles.data());
+      for (int64_t j = 0; j < kLanes; ++j) {
+        if (std::abs(angles[j]) > kLargest) out[i + j] = static_cast<float>(kDouble(angles[j]));
+      }
+    }
+  }
+};
+
 /// A block through a simple scalar function, which the compiler vectorises.
 template <auto kFunction>
 struct SimpleBlock {
@@ -147,8 +168,8 @@ template <class T> T floor(T x) { return std::floor(x); }
 template <class T> T ceil(T x) { return std::ceil(x); }
 template <class T> T round(T x) { return std::nearbyint(x); }
 template <class T> T sqrt(T x) { return std::sqrt(x); }
-template <class T> T sin(T x) { return std::sin(x); }
-template <class T> T cos(T x) { return std::cos(x); }
+template <class T> T shift_left(T x, T by) { return scalar::wrapping(x) << (by & (8 * sizeof x - 1)); }
+template <class T> T shift_right(T x, T by) { return x >> (by & (8 * sizeof x - 1)); }
 // clang-format on
 
 float affine(float a, float b, float c, float d) { return (a - b) * c + d; }
@@ -162,6 +183,15 @@ StepFunction transcendental() {
   }
 }
 
+template <F (*kSingle)(F), double (*kDouble)(double), class T>
+StepFunction circular() {
+  if constexpr (std::is_same_v<T, float>) {
+    return &step<AngleBlock<kSingle, kDouble>, float, float>;
+  } else {
+    return called<kDouble>();
+  }
+}
+
 template <std::floating_point T>
 StepFunction own_step(Fn fn) {
   switch (fn) {
@@ -170,8 +200,9 @@ StepFunction own_step(Fn fn) {
     case Fn::ceil: return simple<ceil<T>>();
     case Fn::round: return simple<round<T>>();
     case Fn::sqrt: return simple<sqrt<T>>();
-    case Fn::sin: return called<sin<T>>();
-    case Fn::cos: return called<cos<T>>();
+    case Fn::sin: return circular<element::sin, std::sin, T>();
+    case Fn::cos: return circular<element::cos, std::cos, T>();
+    case Fn::atan: return transcendental<element::atan, bundle::atan, std::atan, T>();
     case Fn::exp: return transcendental<element::exp, bundle::exp, std::exp, T>();
     case Fn::log: return transcendental<element::log, bundle::log, std::log, T>();
     case Fn::log1p: return transcendental<element::log1p, bundle::log1p, std::log1p, T>();
@@ -192,6 +223,8 @@ StepFunction own_step(Fn fn) {
     case Fn::bit_and: return simple<bit_and<T>>();
     case Fn::bit_or: return simple<bit_or<T>>();
     case Fn::bit_xor: return simple<bit_xor<T>>();
+    case Fn::shift_left: return simple<shift_left<T>>();
+    case Fn::shift_right: return simple<shift_right<T>>();
     default: return nullptr;
   }
 }
