@@ -14,9 +14,11 @@ else()
   # The build folder holds an importable package: the module, and links to the Python sources.
   set(package ${CMAKE_CURRENT_BINARY_DIR}/tilecast)
   set_target_properties(_core PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${package})
-  file(MAKE_DIRECTORY ${package})
-  file(GLOB modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilecast tilecast/*.py*)
+  file(GLOB_RECURSE modules CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/tilecast
+       tilecast/*.py tilecast/*.pyi)
   foreach(module IN LISTS modules)
+    cmake_path(GET module PARENT_PATH folder)
+    file(MAKE_DIRECTORY ${package}/${folder})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tilecast/${module} ${package}/${module} SYMBOLIC)
   endforeach()
 endif()
