@@ -76,6 +76,26 @@ struct PlanReport {
   std::vector<std::string> notes;  ///< Each declined rewrite and each slow path, with the reason.
 };
 
+/// Values that a model's runs pass on to each other, such as a key-value cache. `Model::state`
+/// makes one. It serves one run at a time, and a run that fails leaves it as it was.
+class RunState {
+ public:
+  struct Contents;
+  explicit RunState(std::unique_ptr<Contents> contents);
+  RunState(RunState&&) noexcept;
+  RunState& operator=(RunState&&) noexcept;
+  ~RunState();
+
+  /// Copies of what the next run will get, by input name. There are none before the first run.
+  NamedTensors values() const;
+  /// Starts anew.
+  void reset();
+
+ private:
+  friend class Model;
+  std::unique_ptr<Contents> contents_;
+};
+
 /// A compiled model. Copies share it, and any number of threads may run it at once.
 class Model {
  public:
@@ -91,6 +111,12 @@ class Model {
   /// Inputs may have any strides, and are never written. The outputs are contiguous, belong to the
   /// caller, and come in the graph's order.
   NamedTensors run(const NamedTensors& inputs) const;
+
+  /// A state in which each output that `carried` names is the next run's input of its key's name.
+  RunState state(const std::map<std::string, std::string>& carried) const;
+  /// Takes the carried inputs from `state` unless they are given, and leaves the carried outputs
+  /// there instead of returning them. A cache starts empty and grows in place.
+  NamedTensors run(const NamedTensors& inputs, RunState& state) const;
 
   /// Runs requests of any shapes together, with no padding, so that they share each pass over the
   /// weights. Each gets the very answer that `run` gives it.
@@ -109,6 +135,9 @@ class Model {
 /// Compiles an ONNX model, or reads a .tcm file. The model no longer depends on its files then,
 /// unless it was mapped.
 Model load(const std::filesystem::path& path, const LoadOptions& options = {});
+
+/// The same from a file's contents, which are not needed afterwards.
+Model load(std::span<const std::byte> contents, const LoadOptions& options = {});
 
 /// What a model file holds, whether or not tilecast can run it.
 struct ModelSummary {

@@ -1,4 +1,5 @@
 // tilecast.load and tilecast.Model.
+#include <nanobind/ndarray.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -17,6 +18,7 @@ namespace {
 
 using namespace nb::literals;
 using Names = std::optional<std::vector<std::string>>;
+using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
 NamedTensors borrow_feeds(nb::handle feeds) {
   if (!nb::hasattr(feeds, "items")) {
@@ -46,9 +48,10 @@ nb::dict to_dict(const NamedTensors& tensors) {
   return arrays;
 }
 
-nb::dict run(const Model& model, nb::handle feeds) {
+nb::dict run(const Model& model, nb::handle feeds, RunState* state) {
   const NamedTensors inputs = borrow_feeds(feeds);
-  return to_dict(without_gil([&] { return model.run(inputs); }));
+  return to_dict(without_gil(
+      [&] { return state != nullptr ? model.run(inputs, *state) : model.run(inputs); }));
 }
 
 nb::list run_arrays(const Model& model, const nb::iterable& arrays) {
@@ -109,6 +112,10 @@ Model load_from(const std::filesystem::path& path, const LoadOptions& options) {
   return load(path, options);
 }
 
+Model load_from(const Bytes& contents, const LoadOptions& options) {
+  return load(std::as_bytes(std::span(contents.data(), contents.size())), options);
+}
+
 Model load_from(GraphDraft& draft, const LoadOptions& options) {
   return compile_graph(draft.take(), options);
 }
@@ -147,12 +154,28 @@ void bind_model(nb::module_& module) {
         return fmt::format("<{}: {} {}>", value.name, value.dtype, to_string(value.shape));
       });
 
+  nb::class_<RunState>(module, "RunState",
+                       "What a model's runs pass on, such as a key-value cache.")
+      .def(
+          "values", [](const RunState& state) { return to_dict(state.values()); },
+          "Copies of what the next run will get, by input name.")
+      .def("reset", &RunState::reset, "Starts anew.");
+
   nb::class_<Model>(module, "Model", "A compiled model. Any number of threads may run it at once.")
       .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
       .def_prop_ro("threads", &Model::threads)
-      .def("run", run, "inputs"_a,
-           "Runs the model on {name: array}, and returns new arrays by name in the graph's order.")
+      .def("run", run, "inputs"_a, nb::kw_only(), "state"_a.none() = nb::none(),
+           "Runs the model on {name: array}, and returns new arrays by name in the graph's "
+           "order.\n\n"
+           "With a state, its inputs may be left out, and its outputs stay in it.")
+      .def(
+          "state",
+          [](const Model& model, const std::map<std::string, std::string>& carried) {
+            return model.state(carried);
+          },
+          "carried"_a,
+          "A state for `run` that feeds outputs back as inputs: {past_name: present_name}.")
       .def("_run_in_order", run_arrays)
       .def("run_many", run_many, "requests"_a,
            "Runs requests of any shapes together, with no padding. Each gets what `run` gives it.")
@@ -162,6 +185,8 @@ void bind_model(nb::module_& module) {
            "The kernels, the arena and the declined rewrites for these inputs, without a run.");
 
   def_loader<GraphDraft&>(module, "_compile", "Compiles a _Graph, which is used up.");
+  // First, since a path may be given as bytes too.
+  def_loader<const Bytes&>(module, "load", "Loads a model from the contents of its file.");
   def_loader<const std::filesystem::path&>(
       module, "load",
       "Compiles an ONNX model, or reads a .tcm file.\n\n"

@@ -127,6 +127,13 @@ Model make_model(tcm::Contents contents, const LoadOptions& options) {
   return Model(state);
 }
 
+Model load_file(const std::shared_ptr<const InputFile>& file, const LoadOptions& options) {
+  const int threads = options.threads != 0 ? options.threads : get_num_threads();
+  return make_model(
+      tcm::is_tcm(*file) ? read_tcm(file, options, threads) : compile_onnx(*file, options, threads),
+      options);
+}
+
 ModelSummary summarize(const tcm::Contents& contents) {
   const Graph& graph = *contents.graphs[0];
   ModelSummary summary{
@@ -159,11 +166,13 @@ Precision precision_named(std::string_view name) {
 
 Model load(const std::filesystem::path& path, const LoadOptions& options) {
   check_options(options);
-  const int threads = options.threads != 0 ? options.threads : get_num_threads();
-  const auto file = std::make_shared<const InputFile>(path);
-  return make_model(
-      tcm::is_tcm(*file) ? read_tcm(file, options, threads) : compile_onnx(*file, options, threads),
-      options);
+  return load_file(std::make_shared<const InputFile>(path), options);
+}
+
+Model load(std::span<const std::byte> contents, const LoadOptions& options) {
+  check_options(options);
+  check(!options.mmap, "mmap needs a path, but the model is given as bytes");
+  return load_file(std::make_shared<const InputFile>(contents), options);
 }
 
 Model compile_graph(std::unique_ptr<Graph> graph, const LoadOptions& options) {

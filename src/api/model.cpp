@@ -1,7 +1,7 @@
 // Running a model: matching inputs by name, and checking them.
 #include <algorithm>
 
-#include "api/model_state.h"
+#include "api/run_state.h"
 #include "base/text.h"
 
 namespace tilecast {
@@ -48,13 +48,14 @@ void check_input(const ValueInfo& expected, const Tensor& tensor) {
 }
 
 Executable::Lease workspace_for(const Model::State& state, const Executable& executable,
-                                const NamedTensors& inputs) {
+                                const NamedTensors& inputs, RunState::Contents* carried = nullptr) {
   Executable::Lease workspace = executable.borrow();
+  if (carried != nullptr) carried->enter(executable, inputs, *workspace);
   std::vector<Tensor>& slots = workspace->slots;
   const Graph& graph = executable.graph();
   for (int i = 0; i < count(graph.inputs()); ++i) {
     const Port& port = graph.inputs()[i];
-    const Tensor* given = inputs.find(port.info.name);
+    const Tensor* given = slots[i].defined() ? &slots[i] : inputs.find(port.info.name);
     if (given == nullptr && !port.fallback.defined()) {
       fail(ErrorKind::value, "input \"{}\" is missing; {}", port.info.name, describe_inputs(state));
     }
@@ -69,7 +70,8 @@ NamedTensors take_outputs(const Graph& graph, Workspace& workspace) {
   outputs.reserve(graph.outputs().size());
   std::size_t slot = graph.inputs().size();
   for (const Port& output : graph.outputs()) {
-    outputs.emplace_back(output.info.name, std::move(workspace.slots[slot++]));
+    Tensor& value = workspace.slots[slot++];
+    if (value.defined()) outputs.emplace_back(output.info.name, std::move(value));
   }
   return outputs;
 }
@@ -128,6 +130,17 @@ NamedTensors run_in_order(const Model& model, std::span<const Tensor> inputs) {
   for (int i = 0; i < count(inputs); ++i)
     check_input(ports[i].info, workspace->slots[i] = inputs[i]);
   executable.run(workspace);
+  return take_outputs(executable.graph(), *workspace);
+}
+
+NamedTensors Model::run(const NamedTensors& inputs, RunState& state) const {
+  RunState::Contents* carried = state.contents_.get();
+  const RunState::Contents::Claim claim(carried);
+  check(carried->model == state_, "the state was made by another model");
+  const Executable& executable = executable_for(*state_, inputs);
+  const Executable::Lease workspace = workspace_for(*state_, executable, inputs, carried);
+  executable.run(workspace);
+  carried->leave(*workspace);
   return take_outputs(executable.graph(), *workspace);
 }
 

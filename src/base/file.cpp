@@ -44,12 +44,22 @@ InputFile::InputFile(std::filesystem::path path)
   }
 }
 
+InputFile::InputFile(std::span<const std::byte> contents)
+    : path_("<bytes>"),
+      descriptor_(-1),
+      bytes_(reinterpret_cast<const char*>(contents.data()), contents.size()) {}
+
 InputFile::~InputFile() {
+  if (in_memory()) return;
   if (!bytes_.empty()) munmap(const_cast<char*>(bytes_.data()), bytes_.size());
   close(descriptor_);
 }
 
 void InputFile::read(std::int64_t offset, std::span<std::byte> destination) const {
+  if (in_memory()) {
+    bytes_.copy(reinterpret_cast<char*>(destination.data()), destination.size(), offset);
+    return;
+  }
   while (!destination.empty()) {
     const ssize_t got = pread(descriptor_, destination.data(), destination.size(), offset);
     if (got < 0 && errno == EINTR) continue;
@@ -61,7 +71,8 @@ void InputFile::read(std::int64_t offset, std::span<std::byte> destination) cons
 }
 
 void InputFile::drop_mapped_pages() const {
-  if (!bytes_.empty()) madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
+  if (in_memory() || bytes_.empty()) return;
+  madvise(const_cast<char*>(bytes_.data()), bytes_.size(), MADV_DONTNEED);
 }
 
 OutputFile::OutputFile(const std::filesystem::path& path) {

@@ -14,10 +14,13 @@ namespace tilecast {
 class InputFile {
  public:
   explicit InputFile(std::filesystem::path path);
+  /// Stands for a file with these contents, which must outlive it.
+  explicit InputFile(std::span<const std::byte> contents);
   ~InputFile();
   InputFile(const InputFile&) = delete;
   InputFile& operator=(const InputFile&) = delete;
 
+  bool in_memory() const { return descriptor_ < 0; }
   const std::filesystem::path& path() const { return path_; }
   std::int64_t size() const { return static_cast<std::int64_t>(bytes_.size()); }
   std::string_view bytes() const { return bytes_; }

@@ -6,6 +6,7 @@
 
 #include "ops/assemble.h"
 #include "ops/attention.h"
+#include "ops/cache.h"
 #include "ops/conv.h"
 #include "ops/conv_transpose.h"
 #include "ops/elementwise.h"
@@ -42,8 +43,8 @@ Op operator_named(std::string_view name) {
       Transpose{},     Unsqueeze{},
       AdaptivePool{},  ArgSort{},
       ConvTranspose{}, Resize{},
-      Take{},          Unfold{},
-      Expect{},
+      Take{},          WriteCache{},
+      Unfold{},        Expect{},
   };
   const auto found = std::ranges::find(operators, name, &Op::name);
   check_supported(found != operators.end(),

@@ -1,7 +1,8 @@
 // The attention kernel: two products and an online softmax, a tile of scores at a time.
 //
 // A block is some queries of one head. It packs a span of keys and values, and takes each tile of
-// its queries through scores, weights and weighted values while they are in L1.
+// its queries through scores, weights and weighted values while they are in L1. So few queries as
+// decoding has would not repay the packing, and read the keys and values where they lie.
 #include "kernels/attention.h"
 
 #include <algorithm>
@@ -13,6 +14,7 @@
 #include "kernels/microkernel.h"
 #include "kernels/online_softmax.h"
 #include "kernels/panels.h"
+#include "kernels/row_products.h"
 
 namespace tilecast {
 namespace {
@@ -22,6 +24,7 @@ constexpr int64_t kFloat = sizeof(float);
 constexpr int64_t kSpan = 256;
 // Packing a span costs about as much as a tile does.
 constexpr int64_t kBlockTiles = 48;
+constexpr int64_t kFewQueries = 3;
 // exp gives exactly 0 this far below the top.
 constexpr float kUnderflow = 105;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -59,7 +62,9 @@ class Attender {
         width_(layouts.out.shape.back()),
         tiles_(ceil_div(queries_, kTileRows)),
         span_(round_up(std::clamp<int64_t>(keys_, 1, kSpan), kPanel)),
-        skips_(keys_ > kSpan && !layouts.extras.empty() && is_monotonic(score)) {
+        by_rows_(queries_ <= kFewQueries && layouts.q.strides.back() == 1 &&
+                 layouts.k.strides[layouts.k.rank() - 2] == 1 && layouts.v.strides.back() == 1),
+        skips_(!by_rows_ && keys_ > kSpan && !layouts.extras.empty() && is_monotonic(score)) {
     std::vector<Layout> all{layouts.out, layouts.q, layouts.k, layouts.v};
     all.insert(all.end(), layouts.extras.begin(), layouts.extras.end());
     batch_ = MergedAxes(all, iota(layouts.out.rank() - 2));
@@ -74,6 +79,7 @@ class Attender {
     blocks_ = batch_.numel() * row_blocks_;
     // The softmax and the packing cost about as much again as the products of a small head.
     tasks_ = std::clamp<int64_t>(2 * flops() / kTaskFlops, 1, blocks_);
+    if (by_rows_) tasks_ = task_count(blocks_, queries_ * keys_ * (depth_ + width_) * kFloat);
   }
 
   int64_t tasks() const { return tasks_; }
@@ -124,8 +130,7 @@ class Attender {
     const int64_t spans = std::max<int64_t>(1, ceil_div(keys_, kSpan));
     for (int64_t index = 0; index < spans; ++index) {
       const Range span = block_part(keys_, kSpan, index);
-      pack_panels(block.keys, block.planes[kK].from(0, span.begin, kFloat), depth_, span.size());
-      pack_panels(block.values, block.planes[kV].from(span.begin, 0, kFloat), span.size(), width_);
+      if (!by_rows_) pack(block, span);
       const float key_norm = skips_ && index > 0 ? norm_of_keys(block, span) : kInfinity;
       for (int64_t tile = block.tiles.begin; tile < block.tiles.end; ++tile) {
         const Range rows = even_part(queries_, tiles_, tile);
@@ -135,6 +140,11 @@ class Attender {
         if (index == spans - 1) normalize(block, rows);
       }
     }
+  }
+
+  void pack(const Block& block, Range span) const {
+    pack_panels(block.keys, block.planes[kK].from(0, span.begin, kFloat), depth_, span.size());
+    pack_panels(block.values, block.planes[kV].from(span.begin, 0, kFloat), span.size(), width_);
   }
 
   /// A bound on the norm of any key in the span. It is not finite if a value is not, since even a
@@ -179,14 +189,37 @@ class Attender {
     const Plane out = block.planes[kOut].from(rows.begin, 0, kFloat);
     const bool first = span.begin == 0;
     if (span.size() > 0) {
-      multiply(scores, block.planes[kQ].from(rows.begin, 0, kFloat), block.keys,
-               {rows.size(), depth_, round_up(span.size(), kPanel)}, false);
+      multiply_keys(block, scores, rows, span);
       apply_score(block, scores, rows, span);
       softmax_.absorb({block.scores, span_, span.size()},
                       {out.as<float>(), out.row_stride, first ? 0 : width_},
                       &block.states[rows.begin - block.first_row], rows.size());
     }
-    multiply(out, scores, block.values, {rows.size(), span.size(), width_}, !first);
+    if (!by_rows_) {
+      multiply(out, scores, block.values, {rows.size(), span.size(), width_}, !first);
+      return;
+    }
+    const Plane values = block.planes[kV].from(span.begin, 0, kFloat);
+    for (int64_t r = 0; r < rows.size(); ++r) {
+      auto* sums = out.from(r, 0, kFloat).as<float>();
+      if (first) std::fill_n(sums, width_, 0.0F);
+      row_products_.add_rows(sums, block.scores + r * span_,
+                             {values.as<float>(), values.row_stride, width_}, span.size());
+    }
+  }
+
+  void multiply_keys(const Block& block, const Plane& scores, Range rows, Range span) const {
+    const Plane queries = block.planes[kQ].from(rows.begin, 0, kFloat);
+    if (!by_rows_) {
+      multiply(scores, queries, block.keys, {rows.size(), depth_, round_up(span.size(), kPanel)},
+               false);
+      return;
+    }
+    const Plane keys = block.planes[kK].from(0, span.begin, kFloat);
+    for (int64_t r = 0; r < rows.size(); ++r) {
+      row_products_.dot_rows(block.scores + r * span_, queries.from(r, 0, kFloat).as<float>(),
+                             {keys.as<float>(), keys.column_stride, depth_}, span.size());
+    }
   }
 
   /// c = a b, or c += a b, where `size` holds the rows, the depth and the columns.
@@ -236,8 +269,9 @@ class Attender {
   AttentionGuard guard_;
   Microkernel dot_ = microkernel(Combine::dot);
   OnlineSoftmax softmax_ = online_softmax();
+  RowProducts row_products_ = row_products();
   int64_t queries_, depth_, keys_, width_, tiles_, span_;
-  bool skips_;
+  bool by_rows_, skips_;
   MergedAxes batch_;
   std::vector<Plane> planes_;  // Strides alone.
   std::vector<int64_t> sizes_;

@@ -1,95 +1,101 @@
-// The importer of Attention.
-#include <cmath>
-#include <limits>
+// The importers of Attention and RotaryEmbedding.
+#include "onnx/import_attention.h"
 
-#include "expr/formulas.h"
-#include "onnx/node_importer.h"
 #include "ops/assemble.h"
-#include "ops/attention.h"
-#include "ops/views.h"
 
 namespace tilecast::onnx {
 namespace {
 
-constexpr double kMasked = -std::numeric_limits<double>::infinity();
-
-/// [batch, length, heads * depth] as [batch, heads, length, depth]. Four axes are that already.
-Node* split_heads(NodeImporter& n, int index, std::string_view heads) {
+Node* heads_of(NodeImporter& n, int index, std::string_view attribute) {
+  n.ignore(attribute);
   Node* x = n.input(index);
-  n.ignore(heads);
-  if (x->shape().size() == 4) return x;
-  check(x->rank() == 3, "input {} must have 3 or 4 axes, but has {}", index + 1, x->rank());
-  Node* split = n.add(Reshape{.zero_copies = true}, {x, n.list({0, 0, n.integer(heads), -1})});
-  return n.transpose(split, {0, 2, 1, 3});
+  return split_heads(n, x, x->shape().size() == 3 ? n.integer(attribute) : 0);
 }
 
-/// Keys beyond a mask's last column are masked.
-Node* pad_mask(NodeImporter& n, Node* mask, Node* k) {
-  Node* missing = n.apply(Fn::sub, {n.size(k, 2), n.size(mask, -1)});
-  Node* pads =
-      n.add(Concat{},
-            {n.list({0}), n.reshape(n.apply(Fn::max, {missing, n.scalar(0, DType::int64)}), {1})});
-  Node* value = n.scalar(mask->dtype() == DType::boolean ? 0 : kMasked, mask->dtype());
-  return mask->shape().empty() || mask->shape().back() == k->shape()[2]
-             ? mask
-             : n.add(Pad{}, {mask, pads, value, n.list({-1})});
+/// Keys beyond the mask's last column are masked.
+void apply_mask(NodeImporter& n, Scores& scores, Node* mask, Node* k) {
+  const bool flags = mask->dtype() == DType::boolean;
+  if (!flags && !is_floating(mask->dtype())) mask = n.cast(mask, DType::float32);
+  if (!mask->shape().empty() && mask->shape().back() != k->shape()[2]) {
+    Node* missing = n.apply(Fn::sub, {n.size(k, 2), n.size(mask, -1)});
+    Node* after = n.reshape(n.apply(Fn::max, {missing, n.scalar(0, DType::int64)}), {1});
+    mask = n.add(Pad{}, {mask, n.add(Concat{}, {n.list({0}), after}),
+                         n.scalar(flags ? 0 : Scores::kMasked, mask->dtype()), n.list({-1})});
+  }
+  if (flags) {
+    scores.keep_flagged(mask);
+  } else {
+    scores.add(mask);
+  }
+}
+
+/// The masks that follow from the positions of queries and keys.
+void apply_positions(NodeImporter& n, Scores& scores, Node* q) {
+  Node* past = n.optional_input(4);
+  Node* first = past != nullptr ? n.size(past, 2) : n.scalar(0, DType::int64);
+  if (Node* lengths = n.optional_input(6)) {
+    check(past == nullptr, "nonpad_kv_seqlen may not be given with a past key and value");
+    scores.keep_between(nullptr, lengths);
+    first = n.apply(Fn::sub, {lengths, n.size(q, 2)});
+  }
+  const int64_t left = n.integer("left_window_size", -1);
+  const int64_t right = n.integer("right_window_size", -1);
+  check(left >= -1 && right >= -1, "the window sizes are {} and {}, but must be at least -1", left,
+        right);
+  scores.keep_window(first, left, n.flag("is_causal") ? 0 : right);
 }
 
 Node* attention(NodeImporter& n) {
-  n.ignore("qk_matmul_output_mode");  // It concerns the fourth output, which is refused.
-  check_supported(n.integer("softmax_precision", 1) == 1 && n.integer("left_window_size", -1) < 0 &&
-                      n.integer("right_window_size", -1) < 0,
-                  "windows and a softmax_precision other than float32 are not supported");
-  check_supported(n.optional_input(4) == nullptr && n.optional_input(5) == nullptr &&
-                      n.optional_input(6) == nullptr,
-                  "a key-value cache is not supported");
-  const DType dtype = n.input(0)->dtype();
-  check_supported(dtype != DType::float64, "float64 is not supported");
-  const auto widened = [&](Node* x) {
-    return is_floating(x->dtype()) ? n.cast(x, DType::float32) : x;
-  };
-  Node* q = widened(split_heads(n, 0, "q_num_heads"));
-  Node* k = widened(split_heads(n, 1, "kv_num_heads"));
-  std::vector<Node*> inputs{q, n.transpose(k, {0, 1, 3, 2}),
-                            widened(split_heads(n, 2, "kv_num_heads"))};
-  const auto operand = [&](Node* node) {
-    inputs.push_back(node);
-    return Expr::input(count(inputs) - Attention::kOwnInputs, node->dtype());
-  };
+  check((n.optional_input(4) == nullptr) == (n.optional_input(5) == nullptr),
+        "the past key and the past value must be given together");
+  Node* q = heads_of(n, 0, "q_num_heads");
+  Node* k = after_past(n, n.optional_input(4), heads_of(n, 1, "kv_num_heads"));
+  Node* v = after_past(n, n.optional_input(5), heads_of(n, 2, "kv_num_heads"));
+  if (n.wants_output(1)) n.set_output(1, k);
+  if (n.wants_output(2)) n.set_output(2, v);
+  // A softmax that may be narrower than float32 is float32 all the same.
+  const bool wide =
+      q->dtype() == DType::float64 || dtype_of(n.integer("softmax_precision", 1)) == DType::float64;
+  n.ignore("softmax_precision");
+  const int64_t shown = n.integer("qk_matmul_output_mode", 0);
+  check(0 <= shown && shown <= 3, "qk_matmul_output_mode is {}, but must be from 0 to 3", shown);
 
-  Expr score = Expr::input(0, DType::float32);
-  if (const Dim depth = q->shape()[3]; n.has("scale") || depth.known()) {
-    score = score * n.real("scale", 1 / std::sqrt(static_cast<double>(depth.value())));
-  } else {
-    score = score / operand(n.apply(Fn::sqrt, {n.cast(n.size(q, 3), DType::float32)}));
-  }
-  if (const double cap = n.real("softcap", 0); cap > 0) {
-    score = Expr::apply(Fn::tanh, {score / score.like(cap)}) * cap;
-  }
-  const auto keep_only = [&](const Expr& kept) {
-    score = score + select(kept, score.like(0), score.like(kMasked));
+  check_supported(n.real("scale", 1) != 0, "a scale of 0 is not supported");
+  Scores scores(n, q, k, n.real("scale", 0));
+  const auto weights = [&] { return scores.weights(wide ? DType::float64 : DType::float32); };
+  const auto show = [&](int64_t mode) {
+    if (!n.wants_output(3) || mode != shown) return;
+    n.set_output(3, n.cast(mode == 3 ? weights() : scores.matrix(), q->dtype()));
   };
-  if (Node* mask = n.optional_input(3)) {
-    const Expr given = operand(pad_mask(n, widened(mask), k));
-    if (given.dtype() == DType::boolean) {
-      keep_only(given);
-    } else {
-      score = score + given.cast(DType::float32);
-    }
-  }
-  if (n.flag("is_causal")) {
-    const Expr key = operand(n.cast(n.positions(k, 2), DType::int32));
-    const Expr query = operand(n.reshape(n.cast(n.positions(q, 2), DType::int32), {-1, 1}));
-    keep_only(Expr::apply(Fn::less_equal, {key, query}));
-  }
+  show(0);
+  scores.soft_cap(n.real("softcap", 0));
+  show(1);
+  if (Node* mask = n.optional_input(3)) apply_mask(n, scores, mask, k);
+  apply_positions(n, scores, q);
+  show(2);
+  show(3);
+  Node* y = wide ? scores.weigh(weights(), v) : scores.attend(v);
+  return n.input(0)->rank() == 4 ? y : merge_heads(n, y);
+}
 
-  Node* y = n.cast(n.add(Attention{score, AttentionGuard::masked_rows, true}, inputs), dtype);
-  if (n.input(0)->rank() == 4) return y;
-  return n.add(Reshape{.zero_copies = true}, {n.transpose(y, {0, 2, 1, 3}), n.list({0, 0, -1})});
+Node* rotary_embedding(NodeImporter& n) {
+  Node* x = heads_of(n, 0, "num_heads");
+  const int64_t given = n.integer("rotary_embedding_dim", 0);
+  const Dim channels = given != 0 ? given : x->shape()[3];
+  const Shape& table = n.input(1)->shape();
+  check(!table.empty() && !differ(table.back() * 2, channels),
+        "{} channels are to be turned, but the cosines have shape {}", channels, table);
+  Node* positions = n.optional_input(3);
+  const bool interleaved = n.flag("interleaved");
+  Node* y = positions != nullptr ? rotate_at(n, x, positions, n.input(1), n.input(2), interleaved)
+                                 : rotate(n, x, n.input(1), n.input(2), interleaved);
+  return n.input(0)->rank() == 4 ? y : merge_heads(n, y);
 }
 
 }  // namespace
 
-void add_attention_importers(ImporterTable& table) { table.insert({"Attention", {attention, 23}}); }
+void add_attention_importers(ImporterTable& table) {
+  table.insert({{"Attention", {attention, 23}}, {"RotaryEmbedding", {rotary_embedding, 23}}});
+}
 
 }  // namespace tilecast::onnx

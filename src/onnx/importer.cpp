@@ -24,6 +24,7 @@ const ImporterTable& importers() {
     add_reduction_importers(all);
     add_network_importers(all);
     add_attention_importers(all);
+    add_microsoft_importers(all);
     return all;
   }();
   return table;
@@ -211,8 +212,7 @@ class GraphImporter {
     graph_->set_cursor(nullptr, {source});
     std::vector<Node*> inputs;
     const bool imported = attempt(source.type, in_quotes(source.name), [&] {
-      const auto importer =
-          node.domain.empty() ? importers().find(node.op_type) : importers().end();
+      const auto importer = importers().find(source.type);
       check_supported(importer != importers().end(), "the operator is not supported");
       check(opset_ > 0, "the model has no opset import for the default domain");
       check_supported(opset_ >= importer->second.since,

@@ -142,6 +142,9 @@ Tensor ModelFile::read(const TensorProto& tensor) {
 }
 
 const InputFile& ModelFile::external_file(std::string_view location) {
+  check(!file_.in_memory(),
+        "its data is in the file \"{}\"; load the model from its path, so that this can be found",
+        location);
   if (!external_ || external_location_ != location) {
     const fs::path path = locate_external(file_.path(), location);
     try {

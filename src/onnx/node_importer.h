@@ -71,7 +71,7 @@ struct Importer {
   int64_t since = 1;  ///< The first opset in which it means what is imported.
 };
 
-/// By operator type, in the default domain.
+/// By operator type, after its domain and a dot unless that is the default one.
 using ImporterTable = std::map<std::string_view, Importer>;
 
 // One for each family of operators.
@@ -80,5 +80,7 @@ void add_shape_importers(ImporterTable& table);
 void add_reduction_importers(ImporterTable& table);
 void add_network_importers(ImporterTable& table);
 void add_attention_importers(ImporterTable& table);
+/// After those of the default domain, which it builds on.
+void add_microsoft_importers(ImporterTable& table);
 
 }  // namespace tilecast::onnx

@@ -12,6 +12,12 @@ namespace {
 // A plan of a BERT-sized model holds some 300 KiB.
 constexpr std::size_t kShapesKept = 128;
 
+/// Without those that let a node's steps depend on more than its own inputs.
+Algorithms rolling_algorithms(Algorithms algorithms) {
+  algorithms.concat_in_place = algorithms.depth_first = false;
+  return algorithms;
+}
+
 }  // namespace
 
 Executable::Executable(std::unique_ptr<const Graph> graph, const Algorithms& algorithms)
@@ -48,6 +54,7 @@ Executable::Lease Executable::borrow() const {
 void Executable::GiveBack::operator()(Workspace* workspace) const {
   std::unique_ptr<Workspace> owned(workspace);
   owned->slots.clear();
+  owned->rolling = {};
   owned->plan = nullptr;
   const auto lock = lock_shared_state();
   if (count(owner->idle_) < kWorkspacesKept) owner->idle_.push_back(std::move(owned));
@@ -72,6 +79,11 @@ std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspac
   key.clear();
   for (const auto [input, axis] : graph_->symbols()) {
     key.push_back(workspace.slots[input].shape()[axis]);
+  }
+  if (!workspace.rolling.empty()) {
+    return workspace.rolling[stage].fit(
+        staged_, staged_.stages[stage], workspace.slots, graph_->dims().evaluate(key),
+        Schedule(graph_->threads(), rolling_algorithms(algorithms_), &derived_));
   }
   key.push_back(stage);
   for (const Stage::Transfer& input : staged_.stages[stage].inputs) {

@@ -25,6 +25,7 @@ class Executable {
   /// No other in the process has had it.
   int id() const { return id_; }
   const Graph& graph() const { return *graph_; }
+  const StagedGraph& staged() const { return staged_; }
   const Node& node(int number) const { return *staged_.entries[number].node; }
 
   struct GiveBack {

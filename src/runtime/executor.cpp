@@ -6,6 +6,7 @@
 
 #include "base/threads.h"
 #include "base/trace.h"
+#include "tensor/storage.h"
 
 namespace tilecast {
 namespace {
@@ -83,8 +84,10 @@ void Workspace::bind(const Stage& stage) {
     addresses[i] = address_of(slots[stage.inputs[i].slot]);
   }
   for (int i = 0; i < count(stage.outputs); ++i) {
-    const auto& [buffer, dtype, shape] = plan->outputs[i];
-    addresses[buffer] = address_of(slots[stage.outputs[i].slot] = empty(shape, dtype));
+    const auto& [buffer, dtype, layout, host] = plan->outputs[i];
+    auto storage = host >= 0 ? slots[host].storage() : Storage::fresh(plan->buffers[buffer].bytes);
+    addresses[buffer] =
+        address_of(slots[stage.outputs[i].slot] = {std::move(storage), dtype, layout});
   }
 }
 

@@ -6,7 +6,7 @@
 #include <vector>
 
 #include "base/memory.h"
-#include "runtime/plan.h"
+#include "runtime/rolling_plan.h"
 
 namespace tilecast {
 
@@ -21,6 +21,7 @@ struct Workspace {
 
   std::vector<Tensor> slots;  ///< The graph's inputs, then its outputs, then inner values.
   std::vector<int64_t> key;
+  std::span<RollingPlan> rolling;     ///< Unless empty, the caller's own plan for each stage.
   std::shared_ptr<const Plan> plan;   ///< Of the stage that is running.
   std::vector<std::byte*> addresses;  ///< Of its buffers.
   int next_round = 0;

@@ -66,7 +66,7 @@ std::vector<Range> find_rounds(std::span<const Step> steps, bool joins) {
   return rounds;
 }
 
-void place_buffers(Plan& plan, int threads) {
+void place_buffers(Plan& plan, int threads, bool roomy) {
   std::vector<int> round_of;
   for (int round = 0; round < count(plan.rounds); ++round) {
     round_of.resize(plan.rounds[round].end, round);
@@ -79,7 +79,10 @@ void place_buffers(Plan& plan, int threads) {
     scratch_of[step] = count(values);
     values.push_back({plan.steps[step].scratch_bytes(threads), round_of[step], round_of[step]});
   }
+  for (Lifetime& value : values) value.bytes = roomy ? with_room(value.bytes) : value.bytes;
   plan.arena = place_in_arena(values);
+  plan.offsets.clear();
+  plan.scratch.clear();
   const auto offset = [&](int value) { return value < 0 ? 0 : values[value].offset; };
   std::ranges::transform(value_of, std::back_inserter(plan.offsets), offset);
   std::ranges::transform(scratch_of, std::back_inserter(plan.scratch), offset);

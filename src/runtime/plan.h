@@ -14,14 +14,15 @@ struct Plan {
   struct Output {
     int buffer;
     DType dtype;
-    Dims shape;
+    Layout layout;  ///< Contiguous, but for a cache that has room to grow.
+    int host = -1;  ///< The slot whose storage it lies in, if it needs none of its own.
   };
 
   std::vector<Step> steps;       ///< Their origins are node numbers.
   std::vector<Buffer> buffers;   ///< The stage's inputs come first, in order.
   std::vector<int64_t> offsets;  ///< In the arena, of each temporary buffer.
   std::vector<int64_t> scratch;  ///< In the arena, of each step's scratch.
-  std::vector<Output> outputs;   ///< Contiguous, one for each of the stage's.
+  std::vector<Output> outputs;   ///< One for each of the stage's.
   std::vector<Range> rounds;     ///< The steps in order. Those of one round run side by side.
   ArenaSize arena;
   std::vector<std::pair<int, std::string_view>> notes;  ///< A node, and why it takes a slow path.

@@ -1,5 +1,7 @@
 """Model files and their external data: good ones load, and bad ones say what is wrong."""
 
+import os
+
 import numpy as np
 import onnx
 import pytest
@@ -64,6 +66,44 @@ def test_a_path_of_either_kind_with_any_characters(path, kind):
     path = path.with_name("modèle 模型.onnx")
     onnx.save(affine(), path)
     assert_is_affine(tc.load(kind(path)))
+
+
+@pytest.mark.parametrize("name", ["модель", "نموذج", "मॉडल 🙂", os.fsdecode(b"caf\xe9")], ids=ascii)
+def test_folders_and_files_in_any_script_or_encoding(tmp_path, name):
+    path, location = tmp_path / name / f"{name}.onnx", "重み.bin"
+    save_external(path, location, path.with_name(location))
+    tc.load(path).save(path.with_suffix(".tcm"))
+    assert_is_affine(tc.load(str(path.with_suffix(".tcm")), mmap=True))
+    with raises(FileNotFoundError, "missing"):
+        tc.load(path.with_name("missing"))
+
+
+@pytest.mark.parametrize("kind", [bytes, bytearray, memoryview])
+def test_contents_in_place_of_a_path(path, kind):
+    model = tc.load(kind(affine().SerializeToString()), threads=1)
+    assert_is_affine(model)
+    model.save(path.with_suffix(".tcm"))
+    assert_is_affine(tc.load(kind(path.with_suffix(".tcm").read_bytes())))
+
+
+def test_contents_are_not_needed_after_loading(path):
+    tc.load(affine().SerializeToString()).save(path.with_suffix(".tcm"))
+    for original in (affine().SerializeToString(), path.with_suffix(".tcm").read_bytes()):
+        contents = bytearray(original)
+        model = tc.load(contents)
+        contents[:] = bytes(len(contents))
+        assert_is_affine(model)
+
+
+def test_contents_that_cannot_be_loaded(path, data_path):
+    with raises(ValueError, data_path.name, "from its path"):
+        tc.load(path.read_bytes())
+    with raises(ValueError, "mmap"):
+        tc.load(path.read_bytes(), mmap=True)
+    with raises(ValueError, "truncated"):
+        tc.load(path.read_bytes()[:40])
+    with raises(ValueError, "empty"):
+        tc.load(b"")
 
 
 def test_a_newer_ir_version_with_unknown_fields_loads(path):
