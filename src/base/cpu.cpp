@@ -3,6 +3,9 @@
 
 #include <cpuinfo.h>
 #include <sched.h>
+#ifdef __x86_64__
+#include <cpuid.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -29,9 +32,24 @@ Isa best_isa() {
   return avx512 ? Isa::avx512 : Isa::avx2;
 }
 
-Isa allowed_isa() {
+/// VNNI on 256-bit vectors without AVX-512, which older versions of cpuinfo do not report.
+bool has_avx_vnni() {
+#ifdef __x86_64__
+  std::array<unsigned, 4> words{};
+  auto& [a, b, c, d] = words;
+  return __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 && (a & bit_AVXVNNI) != 0;
+#else
+  return false;
+#endif
+}
+
+std::string_view isa_limit() {
   const char* limit = std::getenv("TILECAST_ISA");
-  if (limit == nullptr || *limit == '\0') return Isa::avx512;
+  return limit != nullptr && *limit != '\0' ? limit : kIsaNames.back();
+}
+
+Isa allowed_isa() {
+  const std::string_view limit = isa_limit();
   const auto* found = std::ranges::find(kIsaNames, limit);
   check(found != kIsaNames.end(), "TILECAST_ISA is \"{}\", but must be one of {}", limit,
         join(kIsaNames));
@@ -45,12 +63,15 @@ Cpu detect() {
   const auto size_or = [](const cpuinfo_cache* cache, std::int64_t usual) {
     return cache != nullptr ? cache->size : usual;
   };
+  const Isa isa = std::min(best_isa(), allowed_isa());
+  // A limit to AVX2 means plain AVX2.
+  const bool avx_vnni = isa == Isa::avx2 && isa_limit() != isa_name(Isa::avx2) && has_avx_vnni();
   return {cpuinfo_get_package(0)->name,
-          std::min(best_isa(), allowed_isa()),
+          isa,
           size_or(cpuinfo_get_l2_cache(0), kCommonL2),
           size_or(cpuinfo_get_l1d_cache(0), kCommonL1),
           size_or(cpuinfo_get_l3_cache(0), 0),
-          cpuinfo_has_x86_avx512vnni()};
+          isa == Isa::avx512 ? cpuinfo_has_x86_avx512vnni() : avx_vnni};
 }
 
 /// In CPUs. Version 2 keeps "quota period" in one file ("max" for none), version 1 in two (-1).

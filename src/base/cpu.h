@@ -18,7 +18,7 @@ struct Cpu {
   std::int64_t l2_bytes;  ///< Of one core.
   std::int64_t l1_bytes;  ///< For data, of one core.
   std::int64_t l3_bytes;  ///< Of one group of cores that share it; 0 if there is none.
-  bool vnni = false;      ///< Whether AVX-512 has the instructions for int16 dot products.
+  bool vnni = false;      ///< Whether `isa` comes with the instructions for integer dot products.
 };
 
 const Cpu& cpu();

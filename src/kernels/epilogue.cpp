@@ -5,9 +5,14 @@
 #include <cmath>
 
 namespace tilecast {
-namespace {
 
-/// The one instruction that uses `value`, once; or -1.
+int product_in(std::span<const Instruction> code) {
+  const auto is_product = [](const Instruction& step) {
+    return step.fn == Fn::input && step.payload == 0;
+  };
+  return static_cast<int>(std::ranges::find_if(code, is_product) - code.begin());
+}
+
 int sole_user(std::span<const Instruction> code, int value) {
   int user = -1;
   for (int i = value + 1; i < count(code); ++i) {
@@ -19,18 +24,16 @@ int sole_user(std::span<const Instruction> code, int value) {
   return user;
 }
 
-}  // namespace
-
-Epilogue::Epilogue(const Expr& expr, std::span<const Layout> extras) : sizes_(extras.size()) {
+Epilogue::Epilogue(const Expr& expr, std::span<const Layout> extras)
+    : sizes_(extras.size()), result_size_(size_of(expr.dtype())) {
   const std::span<const Instruction> code = expr.code();
-  int value = 0;
-  for (int i = 0; i < count(code); ++i) {
-    if (code[i].fn != Fn::input) continue;
-    if (code[i].payload == 0) {
-      value = i;
-    } else {
-      sizes_[code[i].payload - 1] = size_of(code[i].dtype);
-    }
+  for (const auto& [fn, dtype, args, payload] : code) {
+    if (fn == Fn::input && payload > 0) sizes_[payload - 1] = size_of(dtype);
+  }
+  int value = product_in(code);
+  if (code[value].dtype == DType::int32) {
+    integer_.emplace(expr, extras);
+    return;
   }
   for (int user = sole_user(code, value); user >= 0; user = sole_user(code, value)) {
     const auto& [fn, dtype, args, payload] = code[user];

@@ -7,6 +7,7 @@
 #include <span>
 
 #include "kernels/expr_program.h"
+#include "kernels/integer_epilogue.h"
 #include "kernels/microkernel.h"
 
 namespace tilecast {
@@ -14,13 +15,27 @@ namespace tilecast {
 /// The expression that leaves a product as it is.
 inline Expr no_epilogue() { return Expr::input(0, DType::float32); }
 
+/// The instruction that reads the product, which is input 0.
+int product_in(std::span<const Instruction> code);
+/// The product that `epilogue` starts from, as it is.
+inline Expr bare_product(const Expr& epilogue) {
+  return Expr::input(0, epilogue.code()[product_in(epilogue.code())].dtype);
+}
+/// The one instruction that uses `value`, once; or -1.
+int sole_user(std::span<const Instruction> code, int value);
+
 class Epilogue {
  public:
   /// Input 0 of `expr` is the product, and `extras` are the layouts of the others, with the
   /// product's columns as their last axis.
   Epilogue(const Expr& expr, std::span<const Layout> extras);
 
-  int64_t scratch_bytes() const { return rest_ ? rest_->scratch_bytes() : 0; }
+  int64_t scratch_bytes() const {
+    return integer_ ? integer_->scratch_bytes() : rest_ ? rest_->scratch_bytes() : 0;
+  }
+  /// For a product of int32, whose sums are kept apart from C, this does all the work.
+  const std::optional<IntegerEpilogue>& of_integers() const { return integer_; }
+  int64_t result_size() const { return result_size_; }
   /// Whether an extra is still read after C has been written.
   bool reads_extras_late() const { return reads_extras_late_; }
   /// The element size of extra operand `i`.
@@ -54,6 +69,7 @@ class Epilogue {
   bool take(Fn fn, const Instruction& other, std::span<const Layout> extras);
 
   std::vector<int64_t> sizes_;
+  int64_t result_size_;
   std::array<int, 2> addends_{};  // Input numbers.
   int addend_count_ = 0;
   bool reads_extras_late_ = false;
@@ -61,6 +77,7 @@ class Epilogue {
   float low_ = -std::numeric_limits<float>::infinity();
   float high_ = std::numeric_limits<float>::infinity();
   std::optional<ExprProgram> rest_;
+  std::optional<IntegerEpilogue> integer_;
 };
 
 }  // namespace tilecast

@@ -58,12 +58,41 @@ std::vector<Pass> plan_passes(int64_t taps, int64_t depth, int64_t unit,
   return passes;
 }
 
+/// What follows from the form of a product's operands.
+struct Arithmetic {
+  Microkernel microkernel;
+  std::string_view algorithm = "direct";
+  DType compute = DType::float32;
+  int64_t word_values = 1;  ///< How many values along the depth each step multiplies.
+  int64_t pass_unit = 1;    ///< Passes cut the depth at multiples of this.
+  /// Unless null, each pass first writes its part of B as float32.
+  decltype(NarrowKernels::widen) widen = nullptr;
+};
+
+Arithmetic arithmetic_of(const Product& p) {
+  if (p.int16_depth > 0) return {microkernel_int16(), "int16", DType::int16, 2, kQuantBlockWords};
+  if (p.bytes) {
+    return {microkernel_bytes(p.combine), "int8", DType::int8,
+            p.combine == Combine::depthwise ? 1 : 4};
+  }
+  const int64_t bits = p.weights.bits();
+  if (bits == 32) return {microkernel(p.combine)};
+  const NarrowKernels narrow = bits == 16 ? half_kernels(p.weights.kind) : code_kernels();
+  const bool widens = p.c.shape[p.c.rank() - 2] >= narrow.rows_worth_widening;
+  return {.microkernel = widens ? microkernel(p.combine) : narrow.microkernel,
+          .algorithm = bits == 16  ? "16-bit weights"
+                       : bits == 8 ? "8-bit weights"
+                                   : "4-bit weights",
+          .pass_unit = p.weights.block,
+          .widen = widens ? narrow.widen : nullptr};
+}
+
 class Engine {
  public:
   Engine(Product product, Epilogue epilogue, int threads)
       : p_(std::move(product)),
         epilogue_(std::move(epilogue)),
-        microkernel_(p_.int16_depth > 0 ? microkernel_int16() : microkernel(p_.combine)),
+        arithmetic_(arithmetic_of(p_)),
         rows_(p_.c.shape[p_.c.rank() - 2]),
         columns_(p_.c.shape.back()),
         tiles_(ceil_div(rows_, kTileRows)) {
@@ -75,16 +104,20 @@ class Engine {
     const int64_t taps = p_.window ? p_.window->taps() : 1;
     const int64_t depth = !dot ? 1 : p_.window ? p_.window->depth() : p_.a.shape.back();
     b_rows_ = taps * depth;
-    passes_ = plan_passes(taps, depth, p_.int16_depth > 0 ? kQuantBlockWords : 1);
+    panel_words_ = p_.weights.words(b_rows_);
+    passes_ = plan_passes(taps, depth, arithmetic_.pass_unit);
     const int64_t wide = kShallowBlock / std::max<int64_t>(b_rows_, 1) / kTileColumns;
     block_columns_ = dot ? std::max<int64_t>(wide, 1) * kTileColumns : columns_;
     split(threads, flops() * (dot ? 1 : kChannelwiseCost));
     if (!p_.tiling.empty()) follow(p_.tiling);
   }
 
+  const Arithmetic& arithmetic() const { return arithmetic_; }
   int64_t tasks() const { return tasks_; }
   int64_t flops() const { return 2 * p_.c.numel() * b_rows_; }
-  int64_t scratch_bytes() const { return packing_bytes() + epilogue_.scratch_bytes(); }
+  int64_t scratch_bytes() const {
+    return packing_bytes() + sums_bytes() + epilogue_.scratch_bytes();
+  }
 
   std::string describe() const {
     const Dims blocks =
@@ -158,7 +191,15 @@ class Engine {
   }
 
   int64_t packing_bytes() const {
-    return p_.packed ? 0 : passes_.front().b_rows() * block_columns_ * kFloat;
+    const bool in_place = p_.packed && arithmetic_.widen == nullptr;
+    return in_place ? 0 : passes_.front().b_rows() * block_columns_ * kFloat;
+  }
+
+  // Integer sums wait in the scratch memory: a tile of them, or a block if there are more passes.
+  int64_t sums_stride() const { return round_up(block_columns_, kPanel); }
+  int64_t sums_bytes() const {
+    const int64_t tiles = passes_.size() > 1 ? ceil_div(tiles_, row_blocks_) : 1;
+    return epilogue_.of_integers() ? tiles * kTileRows * sums_stride() * kFloat : 0;
   }
 
   Block locate(int64_t index, const Task& task) const {
@@ -173,13 +214,13 @@ class Engine {
     block.tiles = even_part(tiles_, row_blocks_, band % row_blocks_);
     block.columns = block_part(columns_, block_columns_, index % column_blocks_);
     block.a = task.operand<float>(kA) + offsets[kA];
-    block.b = task.operand<float>(kB) + offsets[kB];
+    block.b = task.operand<float>(kB) + offsets[kB] / (p_.weights.bits() == 16 ? 2 : 1);
     const auto plane = [&](int operand, const Layout& layout, int64_t size) {
       const Plane whole{task.data[operand] + offsets[operand] * size,
                         layout.strides[layout.rank() - 2], layout.strides.back()};
       return whole.from(0, block.columns.begin, size);
     };
-    block.planes[0] = plane(kC, p_.c, kFloat);
+    block.planes[0] = plane(kC, p_.c, epilogue_.result_size());
     for (int i = 0; i < count(p_.extras); ++i) {
       block.planes[1 + i] = plane(kFirstExtra + i, p_.extras[i], epilogue_.size(i));
     }
@@ -187,7 +228,7 @@ class Engine {
   }
 
   const float* packed_b(const Block& block, int64_t column, const Pass& pass) const {
-    return block.b + column * b_rows_ + pass.first_b_row * kPanel;
+    return block.b + column / kPanel * panel_words_ + p_.weights.words(pass.first_b_row);
   }
 
   void pack_b(float* panels, const Plane& b, const Pass& pass, int64_t columns) const {
@@ -209,21 +250,30 @@ class Engine {
   /// `tile.ahead` the pass should prefetch.
   int64_t point_at_b(Tile& tile, const Block& block, int pass, std::byte* scratch) const {
     const Pass& now = passes_[pass];
+    auto* panels = reinterpret_cast<float*>(scratch);
     if (!p_.packed) {
       const Plane b{reinterpret_cast<std::byte*>(const_cast<float*>(block.b)),
                     p_.b.strides[p_.b.rank() - 2], p_.b.strides.back()};
-      auto* panels = reinterpret_cast<float*>(scratch);
       pack_b(panels, b.from(0, block.columns.begin, kFloat), now, block.columns.size());
       tile.ahead = tile.b = panels;
       tile.panel_stride = now.b_rows() * kPanel;
       return 0;
     }
     tile.b = packed_b(block, block.columns.begin, now);
-    tile.panel_stride = b_rows_ * kPanel;
+    tile.panel_stride = panel_words_;
+    if (arithmetic_.widen != nullptr) {
+      arithmetic_.widen(panels, tile, now.b_rows());
+      tile.b = panels;
+      tile.panel_stride = now.b_rows() * kPanel;
+      // Prefetches have the stride of the wide panels, so they take the next block as one run.
+      tile.ahead = packed_b(block, block.columns.end % columns_, passes_.front()) +
+                   block_columns_ / kPanel * p_.weights.words(now.first_b_row);
+      return p_.prefetches ? tile.panel_stride : 0;
+    }
     const bool last = pass + 1 == count(passes_);
     const Pass& next = passes_[last ? 0 : pass + 1];
     tile.ahead = packed_b(block, last ? block.columns.end % columns_ : block.columns.begin, next);
-    return p_.prefetches ? next.b_rows() * kPanel : 0;
+    return p_.prefetches ? p_.weights.words(next.b_rows()) : 0;
   }
 
   void point_at_a(Tile& tile, WindowRows::Table& table, const Block& block, const Pass& pass,
@@ -245,7 +295,8 @@ class Engine {
     Tile tile{
         .columns = block.columns.size(),
         .depth = now.depth.size(),
-        .int16_depth = std::clamp<int64_t>(p_.int16_depth - now.depth.begin, 0, now.depth.size())};
+        .int16_depth = std::clamp<int64_t>(p_.int16_depth - now.depth.begin, 0, now.depth.size()),
+        .weights = &p_.weights};
     const int64_t to_prefetch = point_at_b(tile, block, pass, scratch);
     const int64_t b_rows = std::max<int64_t>(now.b_rows(), 1);
     tile.ahead_step = std::min(kPanel, ceil_div(to_prefetch, block.tiles.size() * b_rows));
@@ -255,6 +306,7 @@ class Engine {
     const int64_t short_tile = rows_ / tiles_;
     const int64_t long_tiles = rows_ % tiles_;
     Range rows{0, even_part(rows_, tiles_, block.tiles.begin).begin};
+    const int64_t first_row = rows.end;
     WindowRows::Table table;
     std::array<Plane, kMaxOperands - 1> planes;
     for (int64_t index = block.tiles.begin; index < block.tiles.end; ++index) {
@@ -267,24 +319,43 @@ class Engine {
         tile.ahead = tile.b;
         tile.ahead_step = 0;
       }
-      planes[0] = block.planes[0].from(rows.begin, 0, kFloat);
+      planes[0] = block.planes[0].from(rows.begin, 0, epilogue_.result_size());
       for (int i = 0; i < count(p_.extras); ++i) {
         planes[1 + i] = block.planes[1 + i].from(rows.begin, 0, epilogue_.size(i));
       }
       point_at_a(tile, table, block, now, rows.begin);
+      if (epilogue_.of_integers()) {
+        run_integer_tile(tile, planes.data(), pass, rows.begin - first_row, scratch);
+        continue;
+      }
       epilogue_.configure(tile, planes.data(), pass == 0, last);
-      microkernel_(tile);
+      arithmetic_.microkernel(tile);
       if (last) epilogue_.finish(planes.data(), tile.rows, tile.columns, scratch + packing_bytes());
+    }
+  }
+
+  /// `row` counts from the block's first.
+  void run_integer_tile(Tile& tile, const Plane* planes, int pass, int64_t row,
+                        std::byte* scratch) const {
+    const Plane sums = Plane{scratch + epilogue_.scratch_bytes(), sums_stride(), 1}.from(
+        passes_.size() > 1 ? row : 0, 0, kFloat);
+    tile.c = sums.as<float>();
+    tile.c_stride = sums.row_stride;
+    tile.addends[0] = {pass > 0 ? tile.c : nullptr, tile.c_stride};
+    arithmetic_.microkernel(tile);
+    if (pass + 1 == count(passes_)) {
+      epilogue_.of_integers()->finish(sums, planes, tile.rows, tile.columns, scratch);
     }
   }
 
   Product p_;
   Epilogue epilogue_;
-  Microkernel microkernel_;
+  Arithmetic arithmetic_;
   int64_t rows_, columns_, tiles_;
   MergedAxes batch_;
   std::vector<Pass> passes_;
-  int64_t b_rows_, block_columns_, column_blocks_ = 1, row_blocks_ = 1, blocks_ = 1, tasks_ = 1;
+  int64_t b_rows_, panel_words_, block_columns_;
+  int64_t column_blocks_ = 1, row_blocks_ = 1, blocks_ = 1, tasks_ = 1;
   bool columns_first_ = false;  // Whether the next block is the one below.
 };
 
@@ -292,17 +363,16 @@ class Engine {
 
 Kernel product_kernel(std::string_view name, Product product, Epilogue epilogue, int threads) {
   const bool matrix = product.combine == Combine::dot;
-  const bool int16 = product.int16_depth > 0;
   const auto engine =
       std::make_shared<const Engine>(std::move(product), std::move(epilogue), threads);
   return {.name = name,
           .tasks = engine->tasks(),
           .scratch_bytes = engine->scratch_bytes(),
-          .flops = engine->flops() * (int16 ? 2 : 1),  // A word is two values.
+          .flops = engine->flops() * engine->arithmetic().word_values,
 
           .run = [engine](const Task& task) { engine->run(task); },
-          .algorithm = int16 ? "int16" : "direct",
-          .compute = int16 ? DType::int16 : DType::float32,
+          .algorithm = engine->arithmetic().algorithm,
+          .compute = engine->arithmetic().compute,
           .matrix = matrix,
           .loops = [&described = *engine] { return described.describe(); }};
 }

@@ -7,11 +7,12 @@
 
 #include "kernels/epilogue.h"
 #include "kernels/kernel.h"
+#include "kernels/narrow_weights.h"
 #include "kernels/window_rows.h"
 
 namespace tilecast {
 
-/// A batch of float32 products. Every layout starts with the same batch axes. The kernel's
+/// A batch of products. Every layout starts with the same batch axes. The kernel's
 /// operands are C, A, B and the extras.
 struct Product {
   Combine combine = Combine::dot;
@@ -21,6 +22,9 @@ struct Product {
   bool packed = true;
   bool prefetches = true;
   int64_t int16_depth = 0;  ///< Unless 0, A and B are quantised, and so many words are blocks.
+  /// Whether A and B are words as microkernel_bytes takes them. Their layouts count words.
+  bool bytes = false;
+  WeightFormat weights;  ///< Of a packed B.
   std::optional<WindowRows> window;
   /// Unless empty, the rows of an unpacked B that go with each tap of the window start here.
   std::vector<int64_t> b_taps;

@@ -22,6 +22,8 @@ enum class Combine : std::uint8_t {
   maximum,    ///< The maximum over taps of A[tap][column].
 };
 
+struct WeightFormat;
+
 struct Addend {
   const float* data = nullptr;
   int64_t row_stride = 0;
@@ -44,6 +46,7 @@ struct Tile {
 
   const float* b;
   int64_t panel_stride;
+  const WeightFormat* weights = nullptr;  ///< Of B, for the microkernel of codes.
   /// Panels like B's to prefetch, of which each row of B moves on by `ahead_step` floats.
   const float* ahead;
   int64_t ahead_step = 0;
@@ -63,5 +66,10 @@ using Microkernel = void (*)(const Tile&);
 Microkernel microkernel(Combine combine);
 /// The dot product of rows in the form of kernels/quantize.h, which must have a stride of 1.
 Microkernel microkernel_int16();
+
+/// For A of unsigned bytes, four to each of its words. The dot product takes words of four signed
+/// bytes of B, and the depthwise form an int32 for each column. Both store int32 sums in whole
+/// panels. A maximum is of each byte of a word. The only addend may be C itself, and none clamps.
+Microkernel microkernel_bytes(Combine combine);
 
 }  // namespace tilecast

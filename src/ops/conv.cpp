@@ -21,7 +21,7 @@ enum class Form : std::uint8_t {
 Form form_of(const Shape& filters, int64_t groups) {
   // So few channels make too short a run for the microkernel. A line of the window is longer.
   constexpr int64_t kFewChannels = 4;
-  if (groups > 1 && filters[0] == groups && filters[1] == 1) return Form::depthwise;
+  if (is_depthwise(filters, groups)) return Form::depthwise;
   return below(filters[1], kFewChannels + 1) ? Form::by_line : Form::by_pixel;
 }
 
@@ -32,30 +32,12 @@ Shape matrix_shape(const Shape& filters, int64_t groups) {
   return {groups, depth, filters[0] / groups};
 }
 
-void check_filters(const Shape& filters, int64_t groups) {
-  check(filters.size() >= 3, "the weights {} need at least 3 axes", filters);
-  check(groups >= 1 && !differ(filters[0] / groups * groups, filters[0]),
-        "{} output channels cannot be split into {} groups", filters[0], groups);
-}
-
 Shape filter_shape(const Conv& op, const Inference& in) {
   const Shape filters = op.packed_shape.empty() ? in.shape(1) : to_shape(op.packed_shape);
   check_filters(filters, op.groups);
   check_int16_depth(op.int16_depth, op.groups == 1 ? filters[1] : 0);
   if (!op.packed_shape.empty()) check_panels(in, 1, matrix_shape(filters, op.groups));
   return filters;
-}
-
-/// The shape of the convolution, before the epilogue.
-Shape product_shape(const Conv& op, const Inference& in) {
-  const Shape filters = filter_shape(op, in);
-  const Shape pixels = op.window.fit(in, filters.slice(2, filters.size())).output;
-  const Shape& image = in.shape(0);
-  if (differ(image[1], filters[1] * op.groups)) {
-    fail(ErrorKind::value, "the weights expect {} input channels, but {} has {}",
-         filters[1] * op.groups, in.describe(0), image[1]);
-  }
-  return Shape{image[0], filters[0]} + pixels;
 }
 
 /// The image as plain rows, if every window is one pixel and they are evenly spaced.
@@ -71,19 +53,45 @@ std::optional<Layout> pointwise_rows(const Layout& image, const WindowGeometry& 
   return as_pixel_rows(pixels, groups);
 }
 
+/// Sets the product's A. Unless that is plain rows, returns one group's image, for its window.
+std::optional<Layout> arrange_rows(const Layout& image, const WindowGeometry& window,
+                                   int64_t groups, Product& product) {
+  if (const std::optional<Layout> rows = pointwise_rows(image, window, groups)) {
+    product.a = *rows;
+    return std::nullopt;
+  }
+  const Layout group = image.sliced(1, 0, image.shape[1] / groups);
+  product.a = {{groups, 1, 1}, {group.shape[1] * group.strides[1], 0, 0}};
+  return group;
+}
+
 /// Sets the product's A, and returns the image in the layout that it is read in.
 Operand arrange_image(Schedule& schedule, Operand image, const WindowGeometry& window, Form form,
                       int64_t groups, Product& product) {
-  if (form != Form::by_line) image = schedule.contiguous_along(image, 1);
-  if (const std::optional<Layout> rows = pointwise_rows(image.layout, window, groups)) {
-    product.a = *rows;
-    return image;
+  if (form != Form::by_line) {
+    image = schedule.contiguous_along(image, 1);
+    arrange_pixels(image.layout, window, groups, 0, product);
+  } else if (const std::optional<Layout> group =
+                 arrange_rows(image.layout, window, groups, product)) {
+    product.window = WindowRows::by_line(*group, window);
   }
-  const Layout group = image.layout.sliced(1, 0, image.shape()[1] / groups);
-  product.a = {{groups, 1, 1}, {group.shape[1] * group.strides[1], 0, 0}};
-  product.window = form == Form::by_line ? WindowRows::by_line(group, window)
-                                         : WindowRows::by_pixel(group, window, 0);
   return image;
+}
+
+/// The filters in panels. Only the direct dot product reads 16-bit floats, so they are widened
+/// beforehand for the depthwise form and wherever Winograd may be chosen.
+Operand panels_of(const Conv& op, Call& call, Form form, const WindowGeometry& window) {
+  Schedule& schedule = call.schedule;
+  if (op.packed_shape.empty()) {
+    schedule.note("the weights are not constant, and are packed in every run");
+    return schedule.call(PackFilters{op.groups}, {call[1]});
+  }
+  const bool winograd =
+      op.groups == 1 && window.kernel == Dims{3, 3} && product(window.strides) == 1;
+  if (call.dtype(1) == DType::float32 || (form != Form::depthwise && !winograd)) return call[1];
+  const Elementwise widen{Expr::input(0, call.dtype(1)).cast(DType::float32)};
+  return schedule.can_derive(call[1]) ? schedule.derive(widen, call[1])
+                                      : schedule.call(widen, {call[1]});
 }
 
 /// An operand of the epilogue as [groups, pixels, channels].
@@ -97,8 +105,46 @@ Operand as_extra(Schedule& schedule, const Operand& operand, const Dims& shape, 
 
 }  // namespace
 
+void check_filters(const Shape& filters, int64_t groups) {
+  check(filters.size() >= 3, "the weights {} need at least 3 axes", filters);
+  check(groups >= 1 && !differ(filters[0] / groups * groups, filters[0]),
+        "{} output channels cannot be split into {} groups", filters[0], groups);
+}
+
+Shape conv_shape(const Inference& in, const Window& window, const Shape& filters, int64_t groups) {
+  const Shape pixels = window.fit(in, filters.slice(2, filters.size())).output;
+  const Shape& image = in.shape(0);
+  if (differ(image[1], filters[1] * groups)) {
+    fail(ErrorKind::value, "the weights expect {} input channels, but {} has {}",
+         filters[1] * groups, in.describe(0), image[1]);
+  }
+  return Shape{image[0], filters[0]} + pixels;
+}
+
+void arrange_pixels(const Layout& image, const WindowGeometry& window, int64_t groups,
+                    float outside, Product& product) {
+  if (const std::optional<Layout> group = arrange_rows(image, window, groups, product)) {
+    product.window = WindowRows::by_pixel(*group, window, outside);
+  }
+}
+
+Operand arrange_result(Call& call, const Operand& image, const Operand& panels, int64_t groups,
+                       Product& product, std::vector<Operand>& operands) {
+  Schedule& schedule = call.schedule;
+  const Dims shape = call.result_shape();
+  Operand out = call.allocate_strided(channels_last(shape.size()));
+  if (!as_pixel_rows(out.layout, groups)) out = call.allocate(channels_last(shape.size()));
+  operands = {as_extra(schedule, out, shape, groups), image, panels};
+  product.c = operands[0].layout;
+  product.b = panels.layout;
+  for (const Operand& extra : call.operands.subspan(Op::kInputsBeforeEpilogue)) {
+    product.extras.push_back(
+        operands.emplace_back(as_extra(schedule, extra, shape, groups)).layout);
+  }
+  return out;
+}
+
 void PackFilters::infer(Inference& in) const {
-  check(in.dtype(0) == DType::float32, "only float32 filters can be packed");
   check_filters(in.shape(0), groups);
   in.set_shape(panel_shape(matrix_shape(in.shape(0), groups)));
 }
@@ -117,16 +163,17 @@ Operand PackFilters::prepare(Call& call) const {
 
 void Conv::infer(Inference& in) const {
   in.expect_float32();
-  in.expect_same_dtype(1, 2);
+  check_weight_dtype(in, !packed_shape.empty());
   check_product_expr(epilogue, in, Op::kInputsBeforeEpilogue);
-  in.set_broadcast_shape(product_shape(*this, in), Op::kInputsBeforeEpilogue);
+  in.set_broadcast_shape(conv_shape(in, window, filter_shape(*this, in), groups),
+                         Op::kInputsBeforeEpilogue);
 }
 
 Operand Conv::prepare(Call& call) const {
-  if (call.result().shape != product_shape(*this, call)) return prepare_unfused(*this, call);
-  Schedule& schedule = call.schedule;
-  const Dims shape = call.result_shape();
   const Shape filters = filter_shape(*this, call);
+  if (call.result().shape != conv_shape(call, window, filters, groups))
+    return prepare_unfused(*this, call);
+  Schedule& schedule = call.schedule;
   const Form form = form_of(filters, groups);
   const int64_t batch = form == Form::depthwise ? 1 : groups;
   const WindowGeometry geometry =
@@ -135,19 +182,9 @@ Operand Conv::prepare(Call& call) const {
   Product product{.combine = form == Form::depthwise ? Combine::depthwise : Combine::dot,
                   .int16_depth = int16_depth};
   const Operand image = arrange_image(schedule, call[0], geometry, form, batch, product);
-  if (packed_shape.empty()) {
-    schedule.note("the weights are not constant, and are packed in every run");
-  }
-  const Operand panels =
-      packed_shape.empty() ? schedule.call(PackFilters{groups}, {call[1]}) : call[1];
-  Operand out = call.allocate_strided(channels_last(shape.size()));
-  if (!as_pixel_rows(out.layout, batch)) out = call.allocate(channels_last(shape.size()));
-  std::vector<Operand> operands{as_extra(schedule, out, shape, batch), image, panels};
-  product.c = operands[0].layout;
-  product.b = panels.layout;
-  for (const Operand& extra : call.operands.subspan(Op::kInputsBeforeEpilogue)) {
-    product.extras.push_back(operands.emplace_back(as_extra(schedule, extra, shape, batch)).layout);
-  }
+  std::vector<Operand> operands;
+  const Operand out =
+      arrange_result(call, image, panels_of(*this, call, form, geometry), batch, product, operands);
   if (form == Form::by_pixel && groups == 1 && int16_depth == 0 &&
       launch_winograd(schedule, product, geometry, epilogue, operands))
     return out;
@@ -158,7 +195,7 @@ Operand Conv::prepare(Call& call) const {
 
 std::optional<Packing> Conv::pack(const Inference& in) const {
   const Tensor& filters = in.fact(1).constant;
-  if (!packed_shape.empty() || filters.dtype() != DType::float32) return {};
+  if (!packed_shape.empty() || in.dtype(0) != DType::float32) return {};
   return Packing{PackFilters{groups}, Conv{window, groups, filters.shape(), epilogue, int16_depth}};
 }
 

@@ -5,6 +5,9 @@
 
 namespace tilecast {
 
+class Schedule;
+struct Product;
+
 /// Filters [outputs, inputs of a group, kernel...] as one matrix in panels for each group.
 struct PackFilters {
   static constexpr std::string_view kName = "PackFilters";
@@ -16,6 +19,7 @@ struct PackFilters {
 };
 
 /// Inputs: the image, the filters, and those of the epilogue. The result is channels-last.
+/// Constant filters may be of 16-bit floats beside an image of float32.
 struct Conv {
   static constexpr std::string_view kName = "Conv";
   static constexpr bool kFloat32 = true;
@@ -39,5 +43,24 @@ struct Conv {
   }
   std::optional<Packing> pack(const Inference& in) const;
 };
+
+// What convolutions of any dtype are made of.
+
+/// Throws unless `filters` is the shape of a convolution's weights.
+void check_filters(const Shape& filters, int64_t groups);
+inline bool is_depthwise(const Shape& filters, int64_t groups) {
+  return groups > 1 && filters[0] == groups && filters[1] == 1;
+}
+/// The shape of the convolution of input 0, before any epilogue.
+Shape conv_shape(const Inference& in, const Window& window, const Shape& filters, int64_t groups);
+
+/// Sets the product's A to the windows of `image`, whose channels are contiguous. Pixels beyond it
+/// read as `outside`.
+void arrange_pixels(const Layout& image, const WindowGeometry& window, int64_t groups,
+                    float outside, Product& product);
+/// Allocates the result. Gives C, `image`, `panels` and the epilogue's extras as `operands`, and
+/// sets their layouts in `product`, but for A's.
+Operand arrange_result(Call& call, const Operand& image, const Operand& panels, int64_t groups,
+                       Product& product, std::vector<Operand>& operands);
 
 }  // namespace tilecast

@@ -104,14 +104,14 @@ static void check_expr_inputs(const Expr& expr, const Inference& in, int first, 
   }
 }
 
-void check_product_expr(const Expr& expr, const Inference& in, int first_extra) {
+void check_product_expr(const Expr& expr, const Inference& in, int first_extra, DType sum) {
   const auto is_product = [](const Instruction& step) {
     return step.fn == Fn::input && step.payload == 0;
   };
   const auto product = std::ranges::find_if(expr.code(), is_product);
-  check(std::ranges::count_if(expr.code(), is_product) == 1 && product->dtype == DType::float32 &&
-            expr.dtype() == DType::float32,
-        "an expression on a product must take and give float32");
+  check(std::ranges::count_if(expr.code(), is_product) == 1 && product->dtype == sum &&
+            (sum == DType::int32 || expr.dtype() == sum),
+        "an expression on a product must take and give {}", sum);
   check_expr_inputs(expr, in, 1, first_extra - 1);
 }
 
@@ -153,7 +153,8 @@ Operand prepare_unfused(const Op& op, Call& call) {
   constexpr int kOwn = Op::kInputsBeforeEpilogue;
   call.schedule.note("the epilogue runs by itself, since an operand broadcasts the product");
   std::vector<Operand> inputs(call.operands.begin() + kOwn - 1, call.operands.end());
-  inputs[0] = call.schedule.call(op.with_epilogue(no_epilogue()), call.operands.first(kOwn));
+  inputs[0] =
+      call.schedule.call(op.with_epilogue(bare_product(*op.epilogue())), call.operands.first(kOwn));
   return call.schedule.call(Elementwise{*op.epilogue()}, inputs);
 }
 

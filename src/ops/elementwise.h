@@ -27,8 +27,9 @@ struct Elementwise {
 };
 
 /// Throws unless `expr` turns a float32 product, its input 0, into a float32, and its other inputs
-/// are those of the operator from `first_extra` on.
-void check_product_expr(const Expr& expr, const Inference& in, int first_extra);
+/// are those of the operator from `first_extra` on. A `sum` of int32 may become any dtype.
+void check_product_expr(const Expr& expr, const Inference& in, int first_extra,
+                        DType sum = DType::float32);
 
 /// Runs an operator without its epilogue, and then the epilogue: the way out where the epilogue's
 /// operands turn out to broadcast the product itself.

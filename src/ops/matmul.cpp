@@ -18,27 +18,6 @@ Shape shape_of_b(const MatMul& op, const Inference& in) {
   return matrix;
 }
 
-/// The shape of A times B, before the epilogue.
-Shape product_shape(const MatMul& op, const Inference& in) {
-  const Shape& a = in.shape(0);
-  const Shape b = shape_of_b(op, in);
-  check(!a.empty() && !b.empty(), "a scalar is no matrix: the shapes are {} and {}", a, b);
-  const Dim rows_of_b = b[std::max(b.size() - 2, 0)];
-  if (differ(a.back(), rows_of_b)) {
-    fail(ErrorKind::value, "{} has {} columns, but the right operand has {} rows (shape {})",
-         in.describe(0), a.back(), rows_of_b, b);
-  }
-  std::optional<Shape> shape = broadcast_shapes(a.slice(0, std::max(a.size() - 2, 0)),
-                                                b.slice(0, std::max(b.size() - 2, 0)));
-  if (!shape) {
-    fail(ErrorKind::value, "the batch axes of {} do not broadcast against those of shape {}",
-         in.describe(0), b);
-  }
-  if (a.size() > 1) shape->push_back(a[a.size() - 2]);
-  if (b.size() > 1) shape->push_back(b.back());
-  return *shape;
-}
-
 /// Makes rows of the longest run of outer axes along which B stays the same, so that one pass
 /// over B serves them all. `lines` are C, A, B and the extras without their last axes; they come
 /// back as [batch..., rows].
@@ -60,7 +39,7 @@ void choose_rows(std::vector<Layout>& lines) {
 
 /// `layouts` are those of C, A, B and the extras. C and the extras are [batch..., rows, columns],
 /// and the last `b_axes` axes of B hold one matrix.
-Product arrange(const std::vector<Layout>& layouts, int b_axes) {
+void arrange(const std::vector<Layout>& layouts, int b_axes, Product& product) {
   const Dims outer = layouts[0].shape.slice(0, layouts[0].rank() - 1);
   const auto own_axes = [&](int i) { return i == 2 ? b_axes : 1; };
   std::vector<Layout> lines;
@@ -78,10 +57,38 @@ Product arrange(const std::vector<Layout>& layouts, int b_axes) {
       lines[i].strides.push_back(layouts[i].strides[axis]);
     }
   }
-  return {.c = lines[0], .a = lines[1], .b = lines[2], .extras = {lines.begin() + 3, lines.end()}};
+  product.c = lines[0];
+  product.a = lines[1];
+  product.b = lines[2];
+  product.extras.assign(lines.begin() + 3, lines.end());
 }
 
 }  // namespace
+
+Shape matmul_shape(const Inference& in, const Shape& b) {
+  const Shape& a = in.shape(0);
+  check(!a.empty() && !b.empty(), "a scalar is no matrix: the shapes are {} and {}", a, b);
+  const Dim rows_of_b = b[std::max(b.size() - 2, 0)];
+  if (differ(a.back(), rows_of_b)) {
+    fail(ErrorKind::value, "{} has {} columns, but the right operand has {} rows (shape {})",
+         in.describe(0), a.back(), rows_of_b, b);
+  }
+  std::optional<Shape> shape = broadcast_shapes(a.slice(0, std::max(a.size() - 2, 0)),
+                                                b.slice(0, std::max(b.size() - 2, 0)));
+  if (!shape) {
+    fail(ErrorKind::value, "the batch axes of {} do not broadcast against those of shape {}",
+         in.describe(0), b);
+  }
+  if (a.size() > 1) shape->push_back(a[a.size() - 2]);
+  if (b.size() > 1) shape->push_back(b.back());
+  return *shape;
+}
+
+void check_weight_dtype(const Inference& in, bool packed) {
+  const Tensor& weights = in.fact(1).constant;
+  const bool half = in.dtype(0) == DType::float32 && WeightFormat::of(in.dtype(1)).bits() == 16;
+  if (!half || !(packed || (weights.defined() && weights.numel() > 0))) in.expect_same_dtype(1, 2);
+}
 
 Shape panel_shape(const Shape& matrices) {
   const int rank = matrices.size();
@@ -91,7 +98,7 @@ Shape panel_shape(const Shape& matrices) {
 
 void check_panels(const Inference& in, int input, const Shape& matrices) {
   const Tensor& constant = in.fact(input).constant;
-  if (may_be_equal(in.shape(input), panel_shape(matrices)) && in.dtype(input) == DType::float32 &&
+  if (may_be_equal(in.shape(input), panel_shape(matrices)) &&
       (!constant.defined() || constant.is_contiguous())) {
     return;
   }
@@ -99,7 +106,7 @@ void check_panels(const Inference& in, int input, const Shape& matrices) {
 }
 
 void PackPanels::infer(Inference& in) {
-  check(in.dtype(0) == DType::float32 && in.rank(0) >= 2, "only float32 matrices can be packed");
+  check(in.rank(0) >= 2, "only matrices can be packed");
   in.set_shape(panel_shape(in.shape(0)));
 }
 
@@ -115,7 +122,7 @@ Operand copy_into_panels(Schedule& schedule, const Operand& matrices, int batch_
   Dims shape = matrices.shape();
   shape[last] = kPanel;
   shape.insert(batch_axes, ceil_div(columns, kPanel));
-  const Operand out = schedule.temporary(DType::float32, Layout::dense(shape));
+  const Operand out = schedule.temporary(matrices.dtype, Layout::dense(shape));
   constexpr std::string_view kCause = "weights were packed into panels";
   schedule.copy(
       out.with(out.layout.sliced(batch_axes, 0, whole)),
@@ -127,37 +134,47 @@ Operand copy_into_panels(Schedule& schedule, const Operand& matrices, int batch_
     schedule.copy(out.with(panel.sliced(last, 0, rest)),
                   matrices.with(matrices.layout.sliced(last, columns - rest, rest)), kCause);
     schedule.copy(out.with(panel.sliced(last, rest, kPanel - rest)),
-                  schedule.constant(scalar_tensor(0, DType::float32)));
+                  schedule.constant(scalar_tensor(0, matrices.dtype)));
   }
   return out;
 }
 
 void MatMul::infer(Inference& in) const {
-  if (epilogue != no_epilogue()) in.expect_float32();
-  in.expect_same_dtype(1, 2);
+  if (epilogue != no_epilogue() || packed_columns != 0) in.expect_float32();
+  if (packed_columns == 0 && in.rank(1) != 2) in.expect_same_dtype(1, 2);
+  check_weight_dtype(in, packed_columns != 0);
   tiling.check_valid();
   check_int16_depth(int16_depth, int16_depth != 0 ? shape_of_b(*this, in)[0] : 0);
   check_product_expr(epilogue, in, Op::kInputsBeforeEpilogue);
-  in.set_broadcast_shape(product_shape(*this, in), Op::kInputsBeforeEpilogue);
+  in.set_broadcast_shape(matmul_shape(in, shape_of_b(*this, in)), Op::kInputsBeforeEpilogue);
 }
 
 Operand MatMul::prepare(Call& call) const {
   if (call.dtype(0) != DType::float32) return prepare_wide_matmul(call);
-  if (call.result().shape != product_shape(*this, call)) return prepare_unfused(*this, call);
+  if (call.result().shape != matmul_shape(call, shape_of_b(*this, call)))
+    return prepare_unfused(*this, call);
+  // A is read once for each block of columns, which across its rows is dearer than one copy.
+  const bool copies =
+      int16_depth > 0 || (call.rank(1) > 1 && call.result().shape->back().value() > kTileColumns);
+  const Operand a = copies ? call.schedule.contiguous_along(call[0], call.rank(0) - 1) : call[0];
+  return launch_matmul(
+      call, a, call[1],
+      {.packed = packed_columns != 0, .int16_depth = int16_depth, .tiling = tiling}, epilogue);
+}
+
+Operand launch_matmul(Call& call, const Operand& a, const Operand& b, Product product,
+                      const Expr& epilogue) {
   const Dims shape = call.result_shape();
-  const bool packed = packed_columns != 0;
   const bool row_vector = call.rank(0) == 1;
   const bool column_vector = call.rank(1) == 1;
 
   const Dims usual = iota(shape.size());
   const Dims& wanted = call.wish_or(usual);
   std::vector<Operand> operands{
-      call.allocate_strided(!shape.empty() && wanted.back() == usual.back() ? wanted : usual)};
-  operands.insert(operands.end(), call.operands.begin(), call.operands.end());
-  // A is read once for each block of columns, which across its rows is dearer than one copy.
-  if (int16_depth > 0 || (!column_vector && shape.back() > kTileColumns)) {
-    operands[1] = call.schedule.contiguous_along(call[0], call.rank(0) - 1);
-  }
+      call.allocate_strided(!shape.empty() && wanted.back() == usual.back() ? wanted : usual), a,
+      b};
+  operands.insert(operands.end(), call.operands.begin() + Op::kInputsBeforeEpilogue,
+                  call.operands.end());
 
   std::vector<Layout> layouts;
   for (const Operand& operand : operands) {
@@ -168,17 +185,14 @@ Operand MatMul::prepare(Call& call) const {
     if (row_vector && !is_b) layout = layout.with_axis(layout.rank() - 1);
     layouts.push_back(layout);
   }
-  Product product = arrange(layouts, packed ? 3 : 2);
-  product.packed = packed;
-  product.tiling = tiling;
-  product.int16_depth = int16_depth;
+  arrange(layouts, product.packed ? 3 : 2, product);
   launch_product(call.schedule, "matmul", std::move(product), epilogue, operands);
   return operands[0];
 }
 
 std::optional<Packing> MatMul::pack(const Inference& in) const {
   const Tensor& b = in.fact(1).constant;
-  if (packed_columns != 0 || b.dim() != 2 || b.numel() == 0 || b.dtype() != DType::float32) {
+  if (packed_columns != 0 || b.dim() != 2 || b.numel() == 0 || in.dtype(0) != DType::float32) {
     return {};
   }
   MatMul consumer = *this;
@@ -193,6 +207,7 @@ InPlace in_place_of(const Epilogue& epilogue) {
 
 void launch_product(Schedule& schedule, std::string_view name, Product product,
                     const Expr& epilogue, std::span<const Operand> operands) {
+  if (!product.weights.is_coded()) product.weights = WeightFormat::of(operands[2].dtype);
   product.prefetches = schedule.algorithms().prefetch && product.tiling.prefetch != 0;
   Epilogue split(epilogue, product.extras);
   const InPlace in_place = in_place_of(split);

@@ -18,7 +18,8 @@ struct PackPanels {
   static Operand prepare(Call& call);
 };
 
-/// NumPy's matmul. Inputs: A, B, and those of the epilogue.
+/// NumPy's matmul. Inputs: A, B, and those of the epilogue. A constant matrix B may be of 16-bit
+/// floats beside an A of float32.
 struct MatMul {
   static constexpr std::string_view kName = "MatMul";
   static constexpr bool kFloat32 = true;
@@ -40,6 +41,18 @@ struct MatMul {
   }
   std::optional<Packing> pack(const Inference& in) const;
 };
+
+/// The shape of input 0 times matrices of shape `b`.
+Shape matmul_shape(const Inference& in, const Shape& b);
+
+/// Throws unless the weights, input 1, have the dtype of input 0, or else are 16-bit floats beside
+/// float32 that are `packed` or will be.
+void check_weight_dtype(const Inference& in, bool packed);
+
+/// Launches a product in the form that `product` gives, without its layouts. `a` and `b` stand for
+/// the call's first two inputs.
+Operand launch_matmul(Call& call, const Operand& a, const Operand& b, Product product,
+                      const Expr& epilogue);
 
 /// Which inputs of a product with this epilogue its result may overwrite.
 InPlace in_place_of(const Epilogue& epilogue);

@@ -24,6 +24,7 @@ double ms_at(int64_t amount, double billions) {
 /// Vector kernels compute in 32 or 64 bits, whatever they load and store.
 double peak_of(const KernelProfile& kernel, const MachineLimits& limits) {
   if (kernel.matrix && kernel.compute == DType::int16) return limits.int16_gflops;
+  if (kernel.matrix && kernel.compute == DType::int8) return 2 * limits.int16_gflops;
   return size_of(kernel.compute) == 8 ? limits.float64_gflops : limits.float32_gflops;
 }
 
