@@ -6,12 +6,15 @@
 
 #include "ops/assemble.h"
 #include "ops/attention.h"
+#include "ops/byte_products.h"
 #include "ops/cache.h"
+#include "ops/coded_matmul.h"
 #include "ops/conv.h"
 #include "ops/conv_transpose.h"
 #include "ops/elementwise.h"
 #include "ops/expect.h"
 #include "ops/indexing.h"
+#include "ops/linear_quantization.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
@@ -26,25 +29,50 @@ namespace tilecast::tcm {
 
 Op operator_named(std::string_view name) {
   static const std::vector<Op> operators{
-      Arange{},        ArgExtreme{},
-      Attention{},     Concat{},
-      Conv{},          Copy{},
-      CumSum{},        Elementwise{},
-      Expand{},        Flatten{},
-      Gather{},        GatherElements{},
-      GatherND{},      MatMul{},
-      Normalize{},     Pad{},
-      Pool{},          Quantize{},
-      Reduce{},        Repeat{},
-      Reshape{},       ScatterElements{},
-      ScatterND{},     ShapeOf{},
-      Slice{},         Softmax{},
-      Split{},         Squeeze{},
-      Transpose{},     Unsqueeze{},
-      AdaptivePool{},  ArgSort{},
-      ConvTranspose{}, Resize{},
-      Take{},          WriteCache{},
-      Unfold{},        Expect{},
+      Arange{},
+      ArgExtreme{},
+      Attention{},
+      Concat{},
+      Conv{},
+      Copy{},
+      CumSum{},
+      Elementwise{},
+      Expand{},
+      Flatten{},
+      Gather{},
+      GatherElements{},
+      GatherND{},
+      MatMul{},
+      Normalize{},
+      Pad{},
+      Pool{},
+      Quantize{},
+      Reduce{},
+      Repeat{},
+      Reshape{},
+      ScatterElements{},
+      ScatterND{},
+      ShapeOf{},
+      Slice{},
+      Softmax{},
+      Split{},
+      Squeeze{},
+      Transpose{},
+      Unsqueeze{},
+      AdaptivePool{},
+      ArgSort{},
+      ConvTranspose{},
+      Resize{},
+      Take{},
+      WriteCache{},
+      Unfold{},
+      Expect{},
+      ByteConv{},
+      ByteMatMul{},
+      ByteRange{},
+      CodedMatMul{},
+      DequantizeLinear{},
+      QuantizeLinear{},
   };
   const auto found = std::ranges::find(operators, name, &Op::name);
   check_supported(found != operators.end(),

@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "layout/axes.h"
 #include "ops/eager.h"
+#include "ops/linear_quantization.h"
 #include "tensor/storage.h"
 #include "tensor/values.h"
 
@@ -142,7 +143,7 @@ Node* Graph::add(Op op, std::vector<Node*> inputs) {
   } catch (const Undecided&) {  // NOLINT(bugprone-empty-catch): the result is left without a shape.
   }
   Fact fact = inference.result();
-  if (worth_folding(fact, inputs)) {
+  if (op.as<DequantizeLinear>() == nullptr && worth_folding(fact, inputs)) {
     std::vector<Tensor> values;
     values.reserve(inputs.size());
     for (const Node* input : inputs) values.push_back(input->fact.constant);

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "expr/rebuild.h"
 #include "kernels/epilogue.h"
 
 namespace tilecast {
@@ -130,20 +131,6 @@ class HeadReader {
   Requantization how_;
 };
 
-/// The expression whose result is instruction `last`.
-Expr up_to(std::span<const Instruction> code, int last) {
-  std::vector<Expr> values;
-  for (const auto& [fn, dtype, args, payload] : code.first(last + 1)) {
-    std::vector<Expr> operands;
-    for (const int arg : std::span(args).first(info(fn).arity)) operands.push_back(values[arg]);
-    values.push_back(fn == Fn::input      ? Expr::input(static_cast<int>(payload), dtype)
-                     : fn == Fn::constant ? Expr::integer(dtype, payload)
-                     : fn == Fn::cast     ? operands[0].cast(dtype)
-                                          : Expr::apply(fn, operands));
-  }
-  return values.back();
-}
-
 }  // namespace
 
 IntegerEpilogue::IntegerEpilogue(const Expr& expr, std::span<const Layout> extras)
@@ -163,7 +150,7 @@ IntegerEpilogue::IntegerEpilogue(const Expr& expr, std::span<const Layout> extra
       return index == reader.value() ? std::optional(no_epilogue()) : std::nullopt;
     });
     tail_ = as_quantizing(rest.code(), count(rest.code()) - 1);
-    middle_.emplace(tail_ ? up_to(rest.code(), tail_->operand) : rest);
+    middle_.emplace(tail_ ? rebuild(rest.code().first(tail_->operand + 1)) : rest);
   }
 }
 

@@ -25,6 +25,7 @@ const ImporterTable& importers() {
     add_network_importers(all);
     add_attention_importers(all);
     add_microsoft_importers(all);
+    add_quantized_importers(all);
     return all;
   }();
   return table;

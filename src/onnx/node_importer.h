@@ -26,6 +26,11 @@ class NodeImporter : public Builder {
   Node* optional_input(int index);
   /// All inputs, of which there must be one at least.
   std::vector<Node*> inputs();
+  /// Puts these in the place of the node's own, so that another operator's importer can go on.
+  void replace_inputs(const std::vector<Node*>& inputs) {
+    inputs_.assign(inputs.begin(), inputs.end());
+    input_read_.assign(inputs.size(), false);
+  }
   /// A list that older opsets give as an attribute and newer ones as an input. Null if neither.
   Node* list_operand(std::string_view attribute, int index);
 
@@ -82,5 +87,7 @@ void add_network_importers(ImporterTable& table);
 void add_attention_importers(ImporterTable& table);
 /// After those of the default domain, which it builds on.
 void add_microsoft_importers(ImporterTable& table);
+/// Last, for the same reason.
+void add_quantized_importers(ImporterTable& table);
 
 }  // namespace tilecast::onnx

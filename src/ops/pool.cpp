@@ -7,6 +7,7 @@
 
 #include "expr/formulas.h"
 #include "kernels/matrix_engine.h"
+#include "ops/byte_products.h"
 #include "ops/matmul.h"
 #include "ops/reduce.h"
 #include "ops/resample.h"
@@ -94,6 +95,9 @@ void Pool::infer(Inference& in) const {
 
 Operand Pool::prepare(Call& call) const {
   const WindowGeometry geometry = window.geometry(call, kernel);
+  if (call.dtype(0) == DType::uint8) {
+    if (const std::optional<Operand> out = pool_bytes(call, geometry)) return *out;
+  }
   const Layout& image = call[0].layout;
   std::vector<Taps> taps(2);
   for (int axis = 0; axis < kernel.size(); ++axis) {

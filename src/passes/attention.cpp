@@ -18,7 +18,7 @@ namespace tilecast {
 namespace {
 
 bool is_plain_product(const Node& node) {
-  return node.op.as<MatMul>() != nullptr && node.dtype() == DType::float32 &&
+  return node.op.as<MatMul>() != nullptr && node.inputs[1]->dtype() == DType::float32 &&
          node.op.epilogue()->code().size() == 1 && node.inputs[0]->rank() >= 2 &&
          node.inputs[1]->rank() >= 2;
 }

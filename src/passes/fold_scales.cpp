@@ -15,8 +15,8 @@ namespace {
 Pattern weighted() {
   const auto test = [](const Node& node) {
     return (node.op.as<Conv>() != nullptr || node.op.as<MatMul>() != nullptr) &&
-           node.dtype() == DType::float32 && node.inputs[1]->rank() >= 2 && node.rank() >= 1 &&
-           node.op.epilogue()->code().size() == 1;
+           node.inputs[1]->dtype() == DType::float32 && node.inputs[1]->rank() >= 2 &&
+           node.rank() >= 1 && node.op.epilogue()->code().size() == 1;
   };
   return Pattern::inner(test, {any(), any_constant()});
 }

@@ -109,7 +109,7 @@ const char* objection_to(const Conv& conv, const Dims& filters) {
 
 Node* quantize_product(const Node& node, Patch& p) {
   const auto* conv = node.op.as<Conv>();
-  Node* weights = node.inputs[1];
+  Node* weights = p.cast(node.inputs[1], DType::float32);
   const Tensor& values = weights->fact.constant;
   const int64_t axis = conv != nullptr ? 1 : 0;
   const int64_t depth = values.shape()[axis];

@@ -7,21 +7,37 @@ namespace tilecast {
 namespace {
 
 constexpr std::string_view kDuplicates = "duplicates";
+constexpr std::string_view kHalves = "widen_halves";
 
 /// Each stage runs until nothing matches. Formulas are recognised while they still stand as their
 /// exporter wrote them. Epilogues come before chains, so that each bias joins its own product and
 /// not a sum of two, and again after, for the chains that use a product more than once.
 std::vector<std::vector<Rule>> stages() {
-  return {view_rules(),      activation_rules(),     norm_rules(),          rotary_rules(),
-          attention_rules(), scale_folding_rules(),  epilogue_rules(),      chain_rules(),
-          concat_rules(),    epilogue_rules(),       residual_norm_rules(), attention_mask_rules(),
-          slice_rules(),     sibling_product_rules()};
+  return {quantized_flow_rules(),
+          quantized_product_rules(),
+          quantized_constant_rules(),
+          view_rules(),
+          activation_rules(),
+          norm_rules(),
+          rotary_rules(),
+          attention_rules(),
+          scale_folding_rules(),
+          quantized_chain_rules(),
+          epilogue_rules(),
+          chain_rules(),
+          concat_rules(),
+          epilogue_rules(),
+          residual_norm_rules(),
+          attention_mask_rules(),
+          slice_rules(),
+          sibling_product_rules(),
+          half_weight_rules()};
 }
 
 }  // namespace
 
 std::vector<std::string> rewrite_names() {
-  std::vector<std::string> names{std::string(kDuplicates)};
+  std::vector<std::string> names{std::string(kDuplicates), std::string(kHalves)};
   for (const std::vector<Rule>& stage : stages()) {
     for (const Rule& rule : stage) {
       if (std::ranges::count(names, rule.name) == 0) names.emplace_back(rule.name);
@@ -33,6 +49,7 @@ std::vector<std::string> rewrite_names() {
 std::vector<Declined> optimize(Graph& graph, std::span<const std::string> disabled) {
   const auto is_off = [&](std::string_view name) { return std::ranges::count(disabled, name) > 0; };
   std::vector<Declined> declined;
+  if (!is_off(kHalves)) widen_halves(graph);
   if (!is_off(kDuplicates)) merge_duplicates(graph);
   for (std::vector<Rule>& stage : stages()) {
     std::erase_if(stage, [&](const Rule& rule) { return is_off(rule.name); });

@@ -26,6 +26,13 @@ void pack_weights(Graph& graph);
 
 /// Keeps one of each set of equal constants, and of equal operators on the same inputs.
 void merge_duplicates(Graph& graph);
+/// Unless no product is of 16-bit floats, computes all that is in float32.
+void widen_halves(Graph& graph);
+std::vector<Rule> half_weight_rules();
+std::vector<Rule> quantized_flow_rules();
+std::vector<Rule> quantized_product_rules();
+std::vector<Rule> quantized_constant_rules();
+std::vector<Rule> quantized_chain_rules();
 std::vector<Rule> view_rules();
 std::vector<Rule> activation_rules();
 std::vector<Rule> norm_rules();
