@@ -131,6 +131,13 @@ std::vector<Size> sizes_of(GraphDraft& draft, int number) {
 }  // namespace
 
 void bind_graph(nb::module_& module) {
+  module.def("_onnx_operators", [] {
+    nb::list operators;
+    for (const auto& [name, since, limits] : onnx::list_operators()) {
+      operators.append(nb::make_tuple(std::string(name), since, std::string(limits)));
+    }
+    return operators;
+  });
   using Draft = GraphDraft;
   nb::class_<Draft>(module, "_Graph")
       .def(

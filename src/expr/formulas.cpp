@@ -7,13 +7,75 @@
 namespace tilecast {
 namespace {
 
-/// Applies `formula` to a 16-bit float in float32, so that its result is rounded only once.
-Expr rounded_once(const Expr& x, const auto& formula) {
+Expr call(Fn fn, const Expr& x) { return Expr::apply(fn, {x}); }
+
+/// From here on, the inverse hyperbolic sine and cosine are log(2 x) in any precision.
+Expr log_of_twice_if_large(const Expr& x, const Expr& otherwise) {
+  constexpr double kLarge = 1e9;
+  return select(less(x.like(kLarge), x), call(Fn::log, x) + std::numbers::ln2, otherwise);
+}
+
+}  // namespace
+
+Expr rounded_once(const Expr& x, FunctionRef<Expr(const Expr&)> formula) {
   const bool narrow = is_floating(x.dtype()) && size_of(x.dtype()) == 2;
   return formula(narrow ? x.cast(DType::float32) : x).cast(x.dtype());
 }
 
-}  // namespace
+Expr exp_minus_one(const Expr& x) {
+  return rounded_once(
+      x, [](const Expr& v) { return call(Fn::tanh, v * 0.5) * (call(Fn::exp, v) + 1); });
+}
+
+Expr tangent(const Expr& x) {
+  return rounded_once(x, [](const Expr& v) { return call(Fn::sin, v) / call(Fn::cos, v); });
+}
+
+Expr arc_sin(const Expr& x) {
+  return rounded_once(x, [](const Expr& v) {
+    return call(Fn::atan, v / call(Fn::sqrt, (v.like(1) - v) * (v + 1)));
+  });
+}
+
+Expr arc_cos(const Expr& x) {
+  return rounded_once(x, [](const Expr& v) {
+    return call(Fn::atan, call(Fn::sqrt, (v.like(1) - v) / (v + 1))) * 2;
+  });
+}
+
+Expr hyperbolic_sin(const Expr& x) {
+  return rounded_once(x, [](const Expr& v) { return call(Fn::tanh, v) * hyperbolic_cos(v); });
+}
+
+Expr hyperbolic_cos(const Expr& x) {
+  return rounded_once(x, [](const Expr& v) {
+    const Expr root = call(Fn::exp, call(Fn::abs, v) * 0.5);
+    const Expr half = root * 0.5 * root;
+    return half + v.like(0.25) / half;
+  });
+}
+
+Expr arc_sinh(const Expr& x) {
+  return rounded_once(x, [](const Expr& v) {
+    const Expr a = call(Fn::abs, v);
+    const Expr small = call(Fn::log1p, a + a * a / (call(Fn::sqrt, a * a + 1) + 1));
+    return log_of_twice_if_large(a, small) * sign(v);
+  });
+}
+
+Expr arc_cosh(const Expr& x) {
+  return rounded_once(x, [](const Expr& v) {
+    const Expr above = v + -1;
+    return log_of_twice_if_large(
+        v, call(Fn::log1p, above + call(Fn::sqrt, above) * call(Fn::sqrt, v + 1)));
+  });
+}
+
+Expr arc_tanh(const Expr& x) {
+  return rounded_once(x, [](const Expr& v) {
+    return (call(Fn::log1p, v) - call(Fn::log1p, call(Fn::neg, v))) * 0.5;
+  });
+}
 
 Expr invert(const Expr& x) {
   // A constant holds the value itself, so an unsigned one has no bits beyond its width.
@@ -47,11 +109,24 @@ Expr leaky_relu(const Expr& x, const Expr& slope) {
 }
 
 Expr elu(const Expr& x, double alpha) {
+  return rounded_once(
+      x, [&](const Expr& v) { return select(less(v, v.like(0)), exp_minus_one(v) * alpha, v); });
+}
+
+Expr celu(const Expr& x, double alpha) {
   return rounded_once(x, [&](const Expr& v) {
-    // exp(v) - 1 as tanh(v / 2) * (exp(v) + 1), which does not cancel near zero.
-    const Expr expm1 = Expr::apply(Fn::tanh, {v * 0.5}) * (Expr::apply(Fn::exp, {v}) + 1);
-    return select(less(v, v.like(0)), expm1 * alpha, v);
+    return select(less(v, v.like(0)), exp_minus_one(v / v.like(alpha)) * alpha, v);
   });
+}
+
+Expr threshold(const Expr& x, double alpha) { return select(less(x.like(alpha), x), x, x.like(0)); }
+
+Expr softsign(const Expr& x) {
+  return rounded_once(x, [](const Expr& v) { return v / (call(Fn::abs, v) + 1); });
+}
+
+Expr mish(const Expr& x) {
+  return rounded_once(x, [](const Expr& v) { return v * call(Fn::tanh, softplus(v)); });
 }
 
 Expr hard_sigmoid(const Expr& x, double alpha, double beta) {

@@ -19,6 +19,20 @@ inline Expr select(const Expr& condition, const Expr& a, const Expr& b) {
   return Expr::apply(Fn::select, {condition, a, b});
 }
 
+/// Applies `formula` to a 16-bit float in float32, so that its result is rounded only once.
+Expr rounded_once(const Expr& x, FunctionRef<Expr(const Expr&)> formula);
+
+// None of these cancels near 0 or 1, or overflows before its result does.
+Expr exp_minus_one(const Expr& x);
+Expr tangent(const Expr& x);
+Expr arc_sin(const Expr& x);
+Expr arc_cos(const Expr& x);
+Expr hyperbolic_sin(const Expr& x);
+Expr hyperbolic_cos(const Expr& x);
+Expr arc_sinh(const Expr& x);
+Expr arc_cosh(const Expr& x);
+Expr arc_tanh(const Expr& x);
+
 /// Flips every bit of an integer, or the truth of a bool.
 Expr invert(const Expr& x);
 Expr is_nan(const Expr& x);
@@ -29,6 +43,11 @@ Expr saturate(const Expr& x, DType dtype);
 Expr relu(const Expr& x);
 Expr leaky_relu(const Expr& x, const Expr& slope);
 Expr elu(const Expr& x, double alpha);
+Expr celu(const Expr& x, double alpha);
+/// `x` above `alpha`, and otherwise 0.
+Expr threshold(const Expr& x, double alpha);
+Expr softsign(const Expr& x);
+Expr mish(const Expr& x);
 Expr hard_sigmoid(const Expr& x, double alpha, double beta);
 Expr hard_swish(const Expr& x);
 Expr softplus(const Expr& x);

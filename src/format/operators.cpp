@@ -6,20 +6,30 @@
 
 #include "ops/assemble.h"
 #include "ops/attention.h"
+#include "ops/bit_cast.h"
+#include "ops/bundles.h"
 #include "ops/byte_products.h"
 #include "ops/cache.h"
 #include "ops/coded_matmul.h"
+#include "ops/control.h"
 #include "ops/conv.h"
 #include "ops/conv_transpose.h"
+#include "ops/determinant.h"
 #include "ops/elementwise.h"
 #include "ops/expect.h"
+#include "ops/fourier.h"
 #include "ops/indexing.h"
 #include "ops/linear_quantization.h"
 #include "ops/matmul.h"
+#include "ops/nonzero.h"
 #include "ops/normalize.h"
 #include "ops/pool.h"
+#include "ops/pool_indices.h"
 #include "ops/quantize.h"
+#include "ops/random.h"
+#include "ops/recurrence.h"
 #include "ops/reduce.h"
+#include "ops/regions.h"
 #include "ops/resize.h"
 #include "ops/sort.h"
 #include "ops/unfold.h"
@@ -67,6 +77,24 @@ Op operator_named(std::string_view name) {
       WriteCache{},
       Unfold{},
       Expect{},
+      After{},
+      BitCast{},
+      Carried{},
+      Choose{},
+      Collected{},
+      Determinant{},
+      Entropy{},
+      Fourier{},
+      JoinBundle{},
+      LoopEnd{},
+      LoopStart{},
+      NonZero{},
+      PoolIndices{},
+      Recur{},
+      RegionPool{},
+      SplitFlat{},
+      Suppress{},
+      Uniform{},
       ByteConv{},
       ByteMatMul{},
       ByteRange{},

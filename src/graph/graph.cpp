@@ -47,7 +47,7 @@ bool worth_folding(const Fact& result, std::span<Node* const> inputs) {
     const auto [low, high] = input->fact.constant.layout().extent();
     bytes += 4 * (high - low) * size_of(input->dtype());
   }
-  return result.shape &&
+  return !inputs.empty() && result.shape &&
          Layout::dense(numbers_of(*result.shape)).numel() * size_of(result.dtype) <= bytes;
 }
 

@@ -4,6 +4,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cmath>
+#include <limits>
 #include <numeric>
 #include <utility>
 
@@ -21,23 +23,36 @@ constexpr int64_t kElementCost = 32;
 template <class T>
 using Sum = std::conditional_t<std::is_floating_point_v<T>, double, T>;
 
+template <Running kRunning, class T>
+T accumulate(T sum, T x) {
+  if constexpr (kRunning == Running::log_sum_exp) {
+    const T top = scalar::max(sum, x);
+    return std::isfinite(top) ? top + std::log1p(std::exp(-std::abs(sum - x))) : top;
+  } else {
+    return kRunning == Running::sum ? scalar::add(sum, x) : scalar::mul(sum, x);
+  }
+}
+
 /// The running sums down `size` rows of `width` columns. `sums` has room for a row.
-template <class T>
+template <class T, Running kRunning>
 void running_sums(const Plane& out, const Plane& in, int64_t size, int64_t width, bool exclusive,
                   Sum<T>* sums) {
+  Sum<T> identity = kRunning == Running::product ? 1 : 0;
+  if constexpr (kRunning == Running::log_sum_exp)
+    identity = -std::numeric_limits<double>::infinity();
   const auto step = [exclusive](Sum<T>& sum, T x) {
-    const Sum<T> before = std::exchange(sum, scalar::add<Sum<T>>(sum, x));
+    const Sum<T> before = std::exchange(sum, accumulate<kRunning, Sum<T>>(sum, x));
     return static_cast<T>(exclusive ? before : sum);
   };
   if (width == 1) {
-    Sum<T> sum = 0;
+    Sum<T> sum = identity;
     const auto [to, from] = std::pair{out, in};
     for (int64_t i = 0; i < size; ++i) {
       to.as<T>()[i * to.row_stride] = step(sum, from.as<T>()[i * from.row_stride]);
     }
     return;
   }
-  std::fill_n(sums, width, 0);
+  std::fill_n(sums, width, identity);
   for (int64_t i = 0; i < size; ++i) {
     T* y = out.as<T>() + i * out.row_stride;
     const T* x = in.as<T>() + i * in.row_stride;
@@ -87,7 +102,8 @@ int64_t find(const T* x, int64_t stride, Range range, T wanted, bool backwards) 
 
 }  // namespace
 
-Kernel cumsum_kernel(DType dtype, const Layout& out, const Layout& in, bool exclusive) {
+Kernel cumsum_kernel(Running running, DType dtype, const Layout& out, const Layout& in,
+                     bool exclusive) {
   // Lines that lie side by side are summed together, with their sums in L1.
   constexpr int64_t kWidest = 1024;
   const int last = in.rank() - 1;
@@ -101,17 +117,22 @@ Kernel cumsum_kernel(DType dtype, const Layout& out, const Layout& in, bool excl
   const int64_t items = lines.numel() * blocks;
   const int64_t tasks = task_count(items, in.shape.back() * columns / blocks * kElementCost);
   return visit_compute_type(dtype, [&]<class T>() -> Kernel {
+    auto* walk =
+        running == Running::sum ? running_sums<T, Running::sum> : running_sums<T, Running::product>;
+    if (running == Running::log_sum_exp) {
+      check_supported(std::floating_point<T>, "{} is not supported; only floats are", dtype);
+      if constexpr (std::floating_point<T>) walk = running_sums<T, Running::log_sum_exp>;
+    }
     return {"cumsum", tasks, std::min(columns, kWidest) * 8, in.numel(), [=](const Task& task) {
               const Range part = even_part(items, tasks, task.index);
               for (int64_t item = part.begin; item < part.end; ++item) {
                 const Range across = even_part(columns, blocks, item % blocks);
                 std::array<int64_t, 2> at{};
                 lines.locate(item / blocks, at.data());
-                running_sums<T>(
-                    {task.data[0] + (at[0] + across.begin) * element, out.strides.back(), 1},
-                    {task.data[1] + (at[1] + across.begin) * element, in.strides.back(), 1},
-                    in.shape.back(), across.size(), exclusive,
-                    reinterpret_cast<Sum<T>*>(task.scratch));
+                walk({task.data[0] + (at[0] + across.begin) * element, out.strides.back(), 1},
+                     {task.data[1] + (at[1] + across.begin) * element, in.strides.back(), 1},
+                     in.shape.back(), across.size(), exclusive,
+                     reinterpret_cast<Sum<T>*>(task.scratch));
               }
             }};
   });

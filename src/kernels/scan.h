@@ -8,10 +8,14 @@
 
 namespace tilecast {
 
+/// What is accumulated. The numbers are stored in files.
+enum class Running : std::uint8_t { sum, product, log_sum_exp };
+
 // They walk along the last axis of `in`, and `dtype` is a compute type.
 
 /// An exclusive sum leaves out the element's own value.
-Kernel cumsum_kernel(DType dtype, const Layout& out, const Layout& in, bool exclusive);
+Kernel cumsum_kernel(Running running, DType dtype, const Layout& out, const Layout& in,
+                     bool exclusive);
 
 /// Stores int64 positions; the last axis of `out` has size 1. NaN counts as the extreme.
 /// The last operand, `extremes`, holds that of each reduction_stretch() of `in`.

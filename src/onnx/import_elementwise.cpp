@@ -4,7 +4,6 @@
 #include "base/visit_dtype.h"
 #include "expr/formulas.h"
 #include "onnx/node_importer.h"
-#include "ops/views.h"
 
 namespace tilecast::onnx {
 namespace {
@@ -12,13 +11,25 @@ namespace {
 using Args = std::span<const Expr>;
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
+/// Before opset 7, the second may be told at which axis of the first it starts.
+std::vector<Node*> operands(NodeImporter& n) {
+  std::vector<Node*> inputs = n.inputs();
+  if (n.opset() >= 7 || inputs.size() != 2 || !n.flag("broadcast") || !n.has("axis")) return inputs;
+  const int rank = n.term(1).rank();
+  const int end = n.term(0).rank() - normalize_axis(n.integer("axis"), n.term(0).rank());
+  return {inputs[0], n.term(1).unsqueeze(axes_from(rank, end))};
+}
+
 Importer primitive(Fn fn) {
-  return {[fn](NodeImporter& n) { return n.apply(fn, n.inputs()); }};
+  return {[fn](NodeImporter& n) { return n.apply(fn, operands(n)); }};
 }
 
 /// A comparison, with its operands the other way round.
 Importer mirrored(Fn fn) {
-  return {[fn](NodeImporter& n) { return n.apply(fn, {n.input(1), n.input(0)}); }};
+  return {[fn](NodeImporter& n) {
+    const std::vector<Node*> inputs = operands(n);
+    return n.apply(fn, {inputs.rbegin(), inputs.rend()});
+  }};
 }
 
 Node* apply_formula(NodeImporter& n, const auto& formula) {
@@ -84,24 +95,52 @@ Node* cast_to(NodeImporter& n, DType dtype) {
   return n.cast(n.input(0), dtype);
 }
 
-Node* gelu(NodeImporter& n) {
-  const bool approximate = n.choice("approximate", {"none", "tanh"}) == 1;
-  return approximate ? apply_formula(n, tanh_gelu) : n.apply(Fn::gelu, {n.input(0)});
+Term gelu(NodeImporter& n, const Term& x) {
+  return n.choice("approximate", {"none", "tanh"}) == 1
+             ? x.map([](const Expr& v) { return tanh_gelu(v); })
+             : x.apply(Fn::gelu);
 }
 
-Node* dropout(NodeImporter& n) {
-  n.ignore("ratio");
-  n.ignore("seed");
-  n.optional_input(1);
-  if (const Node* training = n.optional_input(2)) {
-    check_supported(training->is_constant() && !*training->fact.constant.data<bool>(),
-                    "training mode is not supported");
-  }
-  if (n.wants_output(1)) {
-    Node* kept = n.scalar(1, n.opset() < 10 ? n.input(0)->dtype() : DType::boolean);
-    n.set_output(1, n.add(Expand{}, {kept, n.add(ShapeOf{}, {n.input(0)})}));
-  }
-  return n.input(0);
+Node* prelu(NodeImporter& n) {
+  Term slope = n.term(1);
+  // Before opset 7, a list has a slope for each channel.
+  if (n.opset() < 7 && slope.rank() == 1)
+    slope = slope.unsqueeze(axes_from(1, n.term(0).rank() - 1));
+  return n.map({n.input(0), slope}, [](Args x) { return leaky_relu(x[0], x[1]); });
+}
+
+Node* selu(NodeImporter& n) {
+  const double alpha = n.real("alpha", 1.67326319217681884765625);
+  const double gamma = n.real("gamma", 1.05070102214813232421875);
+  return apply_formula(n, [&](const Expr& x) {
+    return rounded_once(x, [&](const Expr& v) { return elu(v, alpha) * gamma; });
+  });
+}
+
+Node* shrink(NodeImporter& n) {
+  const Term x = is_floating(n.input(0)->dtype()) ? n.term(0) : n.term(0).cast(DType::float64);
+  const double bias = n.real("bias", 0);
+  const double bound = n.real("lambd", 0.5);
+  return select(x < -bound, x + bias, select(bound < x, x - bias, 0)).cast(n.input(0)->dtype());
+}
+
+Term swish(NodeImporter& n, const Term& x) {
+  const double alpha = n.real("alpha", 1);
+  return alpha == 1 ? x.apply(Fn::silu) : x * (x * alpha).apply(Fn::sigmoid);
+}
+
+/// An activation that is rounded once, after it has been multiplied by a second input if `gates`.
+Importer activation(Term (*activate)(NodeImporter&, const Term&), bool gates) {
+  return {[=](NodeImporter& n) -> Node* {
+    const Term y = activate(n, n.term(0).widened());
+    return (gates ? y * n.term(1).widened() : y).cast(n.input(0)->dtype());
+  }};
+}
+
+Importer with_alpha(Expr (*formula)(const Expr&, double)) {
+  return {[formula](NodeImporter& n) {
+    return apply_formula(n, [&](const Expr& x) { return formula(x, n.real("alpha", 1)); });
+  }};
 }
 
 }  // namespace
@@ -110,8 +149,14 @@ void add_elementwise_importers(ImporterTable& table) {
   using N = NodeImporter;
   table.insert({
       {"Abs", primitive(Fn::abs)},
+      {"Acos", unary(arc_cos)},
+      {"Acosh", unary(arc_cosh)},
       {"Add", primitive(Fn::add)},
       {"And", primitive(Fn::bit_and)},
+      {"Asin", unary(arc_sin)},
+      {"Asinh", unary(arc_sinh)},
+      {"Atan", primitive(Fn::atan)},
+      {"Atanh", unary(arc_tanh)},
       {"BitwiseAnd", primitive(Fn::bit_and)},
       {"BitwiseNot", unary(invert)},
       {"BitwiseOr", primitive(Fn::bit_or)},
@@ -119,18 +164,19 @@ void add_elementwise_importers(ImporterTable& table) {
       {"Cast", {[](N& n) { return cast_to(n, dtype_of(n.integer("to"))); }, 6}},
       {"CastLike", {[](N& n) { return cast_to(n, n.input(1)->dtype()); }}},
       {"Ceil", primitive(Fn::ceil)},
+      {"Celu", with_alpha(celu)},
       {"Clip", {clip}},
       {"Cos", primitive(Fn::cos)},
+      {"Cosh", unary(hyperbolic_cos)},
       {"Div", primitive(Fn::div)},
-      {"Dropout", {dropout, 7}},
-      {"Elu", {[](N& n) {
-         return apply_formula(n, [&](const Expr& x) { return elu(x, n.real("alpha", 1)); });
-       }}},
+      {"Elu", with_alpha(elu)},
       {"Equal", primitive(Fn::equal)},
       {"Erf", primitive(Fn::erf)},
       {"Exp", primitive(Fn::exp)},
+      {"Expm1", unary(exp_minus_one)},
       {"Floor", primitive(Fn::floor)},
-      {"Gelu", {gelu}},
+      {"GeGLU", activation(gelu, true)},
+      {"Gelu", {[](N& n) { return gelu(n, n.term(0)); }}},
       {"Greater", mirrored(Fn::less)},
       {"GreaterOrEqual", mirrored(Fn::less_equal)},
       {"HardSigmoid", {[](N& n) {
@@ -152,28 +198,33 @@ void add_elementwise_importers(ImporterTable& table) {
       {"Max", variadic(Fn::max)},
       {"Mean", {mean}},
       {"Min", variadic(Fn::min)},
+      {"Mish", unary(mish)},
       {"Mod", {[](N& n) { return n.apply(n.flag("fmod") ? Fn::fmod : Fn::mod, n.inputs()); }}},
       {"Mul", primitive(Fn::mul)},
       {"Neg", primitive(Fn::neg)},
       {"Not", unary(invert)},
       {"Or", primitive(Fn::bit_or)},
       {"Pow", {power}},
-      {"PRelu",
-       {[](N& n) {
-          return n.map({n.input(0), n.input(1)}, [](Args x) { return leaky_relu(x[0], x[1]); });
-        },
-        7}},
+      {"PRelu", {prelu, 6}},
       {"Reciprocal", unary(reciprocal)},
       {"Relu", unary(relu)},
       {"Round", primitive(Fn::round)},
+      {"Selu", {selu, 6}},
+      {"Shrink", {shrink}},
       {"Sigmoid", primitive(Fn::sigmoid)},
       {"Sign", unary(sign)},
       {"Sin", primitive(Fn::sin)},
+      {"Sinh", unary(hyperbolic_sin)},
       {"Softplus", unary(softplus)},
+      {"Softsign", unary(softsign)},
       {"Sqrt", primitive(Fn::sqrt)},
       {"Sub", primitive(Fn::sub)},
       {"Sum", variadic(Fn::add)},
+      {"SwiGLU", activation(swish, true)},
+      {"Swish", activation(swish, false)},
+      {"Tan", unary(tangent)},
       {"Tanh", primitive(Fn::tanh)},
+      {"ThresholdedRelu", with_alpha(threshold)},
       {"Where", primitive(Fn::select)},
       {"Xor", primitive(Fn::bit_xor)},
   });

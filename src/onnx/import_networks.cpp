@@ -1,14 +1,12 @@
-// Importers of products, convolution, pooling, resizing, normalisation and softmax.
+// Importers of products, convolution, normalisation and softmax.
 #include "expr/formulas.h"
 #include "layout/axes.h"
-#include "onnx/node_importer.h"
+#include "onnx/windows.h"
 #include "ops/conv.h"
 #include "ops/conv_transpose.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
-#include "ops/pool.h"
 #include "ops/reduce.h"
-#include "ops/resize.h"
 #include "ops/views.h"
 
 namespace tilecast::onnx {
@@ -26,6 +24,7 @@ Node* scaled(NodeImporter& n, Node* x, double factor) {
 }
 
 Node* gemm(NodeImporter& n) {
+  n.ignore("broadcast");  // Before opset 7, C needed it to be broadcast.
   // From opset 29 on, A may have any rank.
   const auto matrix = [&](int index, std::string_view transposed) {
     Node* x = n.input(index);
@@ -39,19 +38,6 @@ Node* gemm(NodeImporter& n) {
   const double beta = n.real("beta", 1);
   Node* c = n.optional_input(2);
   return c == nullptr || beta == 0 ? product : n.apply(Fn::add, {product, scaled(n, c, beta)});
-}
-
-/// 0 where the pads are given.
-int read_auto_pad(NodeImporter& n) {
-  return n.choice("auto_pad", {"NOTSET", "SAME_UPPER", "SAME_LOWER", "VALID"});
-}
-
-Window read_window(NodeImporter& n) {
-  Window window{n.dims("strides"), n.dims("dilations"), n.dims("pads")};
-  const int padding = read_auto_pad(n);
-  if (padding != 0) window.pads = {};
-  window.padding = static_cast<Window::Padding>(padding % 3);
-  return window;
 }
 
 Node* convolve(NodeImporter& n, const Op& op) {
@@ -76,63 +62,29 @@ Node* conv_transpose(NodeImporter& n) {
                                    n.dims("output_shape")});
 }
 
-Node* resize(NodeImporter& n) {
-  // Both concern only tf_crop_and_resize, which is refused.
-  n.optional_input(1);
-  n.ignore("extrapolation_value");
-  const Resize op{
-      n.dims("axes"),
-      static_cast<Resize::Filter>(n.choice("mode", {"nearest", "linear", "cubic"})),
-      static_cast<Resize::Grid>(n.choice("coordinate_transformation_mode",
-                                         {"half_pixel", "half_pixel_symmetric",
-                                          "pytorch_half_pixel", "align_corners", "asymmetric"})),
-      static_cast<Resize::Rounding>(
-          n.choice("nearest_mode", {"round_prefer_floor", "round_prefer_ceil", "floor", "ceil"})),
-      static_cast<Resize::Aspect>(
-          n.choice("keep_aspect_ratio_policy", {"stretch", "not_larger", "not_smaller"})),
-      n.real("cubic_coeff_a", -0.75),
-      n.flag("antialias"),
-      n.flag("exclude_outside")};
-  // Before opset 13 the scales are there, but empty, when sizes are given.
-  Node* scales = n.optional_input(2);
-  Node* sizes = n.optional_input(3);
-  check(scales != nullptr || sizes != nullptr, "either scales or sizes must be given");
-  return n.add(op, {n.input(0), sizes != nullptr ? sizes : scales});
-}
-
-Node* pool(NodeImporter& n, Pool::Kind kind) {
-  check(n.has("kernel_shape"), "attribute \"kernel_shape\" is required");
-  Window window = read_window(n);
-  // With automatic padding the specification gives the same sizes in either mode.
-  window.rounds_up = n.flag("ceil_mode") && read_auto_pad(n) == 0;
-  return n.add(Pool{kind, n.dims("kernel_shape"), window}, {n.input(0)});
-}
-
-Node* max_pool(NodeImporter& n) {
-  n.ignore("storage_order");  // It concerns the indices, which are refused.
-  return pool(n, Pool::Kind::max);
-}
-
-Node* average_pool(NodeImporter& n) {
-  return pool(n,
-              n.flag("count_include_pad") ? Pool::Kind::average_with_padding : Pool::Kind::average);
-}
-
 Node* batch_norm(NodeImporter& n) {
-  n.ignore("momentum");
-  check_supported(!n.flag("training_mode") && n.flag("spatial", true),
-                  "training mode and spatial=0 are not supported");
-  const DType dtype = n.input(0)->dtype();
-  const DType wide = dtype == DType::float64 ? dtype : DType::float32;
-  const int rank = std::max(n.input(0)->shape().size(), 2);
+  check_supported(n.flag("is_test", n.opset() >= 7),
+                  "training mode is not supported before opset 14");
+  const double momentum = n.real("momentum", 0.9F);
+  const Term x = n.term(0).widened();
+  const int rank = std::max(x.rank(), 2);
+  const bool spatial = n.flag("spatial", true);
   const auto parameter = [&](int index) {
-    return per_channel(n, n.cast(n.input(index), wide), rank);
+    const Term values = n.term(index).cast(x.dtype());
+    return spatial ? n.term(per_channel(n, values, rank)) : values.reshape({x.shape(1)});
   };
-  Node* factor = n.map({parameter(1), parameter(4)}, [&](std::span<const Expr> in) {
-    return in[0] / Expr::apply(Fn::sqrt, {in[1] + n.real("epsilon", kEpsilon)});
-  });
-  Node* centered = n.apply(Fn::sub, {n.cast(n.input(0), wide), parameter(3)});
-  return n.cast(n.apply(Fn::add, {n.apply(Fn::mul, {centered, factor}), parameter(2)}), dtype);
+  const bool training = n.flag("training_mode");
+  const Dims others = Dims{0} + axes_from(2, rank);
+  const Term mean = training ? x.mean(others) : parameter(3);
+  const Term centered = x - mean;
+  const Term variance = training ? (centered * centered).mean(others) : parameter(4);
+  for (int output = 1; training && output <= 2; ++output) {
+    const Term running =
+        parameter(2 + output) * momentum + (output == 1 ? mean : variance) * (1 - momentum);
+    n.set_output(output, running.flat().cast(n.input(2 + output)->dtype()));
+  }
+  const Term factor = parameter(1) / (variance + n.real("epsilon", kEpsilon)).apply(Fn::sqrt);
+  return (centered * factor + parameter(2)).cast(n.input(0)->dtype());
 }
 
 /// Sets the second and third outputs of LayerNormalization.
@@ -211,19 +163,16 @@ Node* softmax(NodeImporter& n, bool logarithm) {
 void add_network_importers(ImporterTable& table) {
   using N = NodeImporter;
   table.insert({
-      {"AveragePool", {average_pool}},
-      {"BatchNormalization", {batch_norm, 7}},
-      {"Conv", {conv}},
-      {"ConvTranspose", {conv_transpose}},
+      {"BatchNormalization", {batch_norm, 6, "training mode from opset 14 on"}},
+      {"Conv", {conv, 1, "1 to 3 spatial axes"}},
+      {"ConvTranspose", {conv_transpose, 1, "1 to 3 spatial axes"}},
       {"Gemm", {gemm}},
-      {"GroupNormalization", {group_norm}},
+      {"GroupNormalization", {group_norm, 1, "stash_type is float32"}},
       {"InstanceNormalization", {instance_norm}},
-      {"LayerNormalization", {layer_norm}},
+      {"LayerNormalization", {layer_norm, 1, "stash_type is float32"}},
       {"LogSoftmax", {[](N& n) { return softmax(n, true); }}},
       {"MatMul", {[](N& n) { return n.add(MatMul{}, {n.input(0), n.input(1)}); }}},
-      {"MaxPool", {max_pool}},
-      {"RMSNormalization", {rms_norm}},
-      {"Resize", {resize, 11}},
+      {"RMSNormalization", {rms_norm, 1, "stash_type is float32"}},
       {"Softmax", {[](N& n) { return softmax(n, false); }}},
   });
 }

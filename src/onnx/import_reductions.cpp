@@ -1,4 +1,4 @@
-// Importers of reductions, running sums and TopK.
+// Importers of reductions, running sums and products, and TopK.
 #include "base/visit_dtype.h"
 #include "onnx/node_importer.h"
 #include "ops/indexing.h"
@@ -8,8 +8,10 @@
 namespace tilecast::onnx {
 namespace {
 
-Node* reduce(NodeImporter& n, Node* x, Reduction reduction, bool averages = false) {
-  const Reduce op{reduction, n.flag("keepdims", true), averages, !n.flag("noop_with_empty_axes")};
+Node* reduce(NodeImporter& n, Node* x, Reduction reduction, bool averages = false,
+             bool keeps_axes = false) {
+  const Reduce op{reduction, n.flag("keepdims", true) || keeps_axes, averages,
+                  !n.flag("noop_with_empty_axes")};
   Node* axes = n.list_operand("axes", 1);
   return axes != nullptr ? n.add(op, {x, axes}) : n.add(op, {x});
 }
@@ -46,8 +48,26 @@ Importer global_pool(Reduction reduction, bool averages) {
   }};
 }
 
-Node* cumsum(NodeImporter& n) {
-  return n.add(CumSum{n.flag("exclusive"), n.flag("reverse")}, {n.input(0), n.input(1)});
+/// The largest element is taken out first, unless it is infinite.
+Node* log_sum_exp(NodeImporter& n) {
+  const DType dtype = n.input(0)->dtype();
+  const Term x = is_floating(dtype) ? n.term(0).widened() : n.term(0).cast(DType::float64);
+  const Term top = n.term(reduce(n, x, Reduction::max, false, true));
+  const Term shift = select(equal(top - top, 0), top, 0);
+  const Term sum = n.term(reduce(n, (x - shift).apply(Fn::exp), Reduction::sum, false, true));
+  const Term y = (sum.apply(Fn::log) + shift).cast(dtype);
+  return n.flag("keepdims", true) ? y : n.term(reduce(n, y, Reduction::max));
+}
+
+Importer running(Running how) {
+  return {[how](NodeImporter& n) {
+    return n.add(CumSum{n.flag("exclusive"), n.flag("reverse"), how}, {n.input(0), n.input(1)});
+  }};
+}
+
+Node* log_cum_sum_exp(NodeImporter& n) {
+  return n.add(CumSum{.running = Running::log_sum_exp},
+               {n.input(0), n.list({n.integer("axis", 0)})});
 }
 
 Node* top_k(NodeImporter& n) {
@@ -65,12 +85,15 @@ void add_reduction_importers(ImporterTable& table) {
   table.insert({
       {"ArgMax", arg_extreme(true)},
       {"ArgMin", arg_extreme(false)},
-      {"CumSum", {cumsum}},
+      {"CumProd", running(Running::product)},
+      {"CumSum", running(Running::sum)},
       {"GlobalAveragePool", global_pool(Reduction::sum, true)},
       {"GlobalMaxPool", global_pool(Reduction::max, false)},
+      {"LogCumSumExp", {log_cum_sum_exp}},
       {"ReduceL1", sum_between(Fn::abs, Fn::input)},
       {"ReduceL2", sum_between(Fn::mul, Fn::sqrt)},
       {"ReduceLogSum", sum_between(Fn::input, Fn::log)},
+      {"ReduceLogSumExp", {log_sum_exp}},
       {"ReduceMax", plain(Reduction::max)},
       {"ReduceMean", plain(Reduction::sum, true)},
       {"ReduceMin", plain(Reduction::min)},

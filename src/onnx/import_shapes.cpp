@@ -1,8 +1,7 @@
-// Importers of constants, views, assembly and indexing.
+// Importers of constants, views and assembly.
 #include "expr/formulas.h"
 #include "onnx/node_importer.h"
 #include "ops/assemble.h"
-#include "ops/indexing.h"
 #include "ops/views.h"
 #include "tensor/values.h"
 
@@ -93,12 +92,6 @@ Node* trilu(NodeImporter& n) {
   return n.apply(Fn::select, {kept, x, n.scalar(0, x->dtype())});
 }
 
-template <class Scatter>
-Node* scatter(NodeImporter& n, Scatter op) {
-  op.update = static_cast<Update>(n.choice("reduction", {"none", "add", "mul", "max", "min"}));
-  return n.add(op, {n.input(0), n.input(1), n.input(2)});
-}
-
 }  // namespace
 
 void add_shape_importers(ImporterTable& table) {
@@ -110,15 +103,6 @@ void add_shape_importers(ImporterTable& table) {
       {"Expand", plain(Expand{}, 2)},
       {"Flatten",
        {[](N& n) { return n.add(Flatten{.axis = n.integer("axis", 1)}, {n.input(0)}); }}},
-      {"Gather",
-       {[](N& n) { return n.add(Gather{n.integer("axis", 0)}, {n.input(0), n.input(1)}); }}},
-      {"GatherElements", {[](N& n) {
-         return n.add(GatherElements{n.integer("axis", 0)}, {n.input(0), n.input(1)});
-       }}},
-      {"GatherND", {[](N& n) {
-         return n.add(GatherND{n.integer("batch_dims", 0)}, {n.input(0), n.input(1)});
-       }}},
-      {"Identity", {[](N& n) { return n.input(0); }}},
       {"Pad", {pad, 2}},
       {"Range", {range}},
       {"Reshape",
@@ -126,8 +110,6 @@ void add_shape_importers(ImporterTable& table) {
           return n.add(Reshape{.zero_copies = !n.flag("allowzero")}, {n.input(0), n.input(1)});
         },
         5}},
-      {"ScatterElements", {[](N& n) { return scatter(n, ScatterElements{n.integer("axis", 0)}); }}},
-      {"ScatterND", {[](N& n) { return scatter(n, ScatterND{}); }}},
       {"Shape", {[](N& n) {
          return n.add(ShapeOf{n.integer("start", 0), n.integer("end", kMaxRank)}, {n.input(0)});
        }}},

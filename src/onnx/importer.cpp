@@ -4,11 +4,11 @@
 #include <algorithm>
 #include <protozero/exception.hpp>
 #include <ranges>
-#include <unordered_map>
 #include <unordered_set>
 
 #include "base/text.h"
-#include "onnx/node_importer.h"
+#include "onnx/scope.h"
+#include "onnx/unsupported.h"
 
 namespace tilecast::onnx {
 namespace {
@@ -23,6 +23,19 @@ const ImporterTable& importers() {
     add_shape_importers(all);
     add_reduction_importers(all);
     add_network_importers(all);
+    add_indexing_importers(all);
+    add_image_importers(all);
+    add_pooling_importers(all);
+    add_sampling_importers(all);
+    add_statistics_importers(all);
+    add_recurrent_importers(all);
+    add_signal_importers(all);
+    add_random_importers(all);
+    add_packing_importers(all);
+    add_control_importers(all);
+    add_sequence_importers(all);
+    add_mixer_importers(all);
+    add_einsum_importer(all);
     add_attention_importers(all);
     add_microsoft_importers(all);
     add_quantized_importers(all);
@@ -31,14 +44,15 @@ const ImporterTable& importers() {
   return table;
 }
 
-std::string qualified_type(const NodeProto& node) {
-  return node.domain.empty() ? std::string(node.op_type)
-                             : fmt::format("{}.{}", node.domain, node.op_type);
-}
-
-Source source_of(const NodeProto& node) {
-  return {qualified_type(node),
-          std::string(node.name.empty() && !node.outputs.empty() ? node.outputs[0] : node.name)};
+const Importer& importer_for(const NodeProto& node) {
+  const auto found = importers().find(qualified_type(node));
+  if (found != importers().end()) return found->second;
+  const std::string_view type = node.op_type;
+  check_supported(node.domain != "ai.onnx.ml", "classical machine learning is not supported");
+  check_supported(
+      !type.starts_with("String") && type != "RegexFullMatch" && type != "TfIdfVectorizer",
+      "operators on strings are not supported");
+  fail(ErrorKind::unsupported, "the operator is not supported");
 }
 
 ValueInfo info_of(const ValueProto& value) {
@@ -46,64 +60,69 @@ ValueInfo info_of(const ValueProto& value) {
   return {std::string(value.name), dtype_of(value.data_type), value.shape};
 }
 
-/// What tilecast lacks, with the places that need it.
-class Unsupported {
- public:
-  void add(const std::string& what, const std::string& place) {
-    auto found = std::ranges::find(entries_, what, &Entry::what);
-    if (found == entries_.end()) found = entries_.insert(found, {what, place});
-    ++found->places;
+using Names = std::unordered_set<std::string_view>;
+
+/// Adds the names that `node` reads, and all that its bodies might.
+void add_reads(const NodeProto& node, Names& names, int depth = 0) {
+  names.insert(node.inputs.begin(), node.inputs.end());
+  for (const AttributeProto& attribute : node.attributes) {
+    if (attribute.type != static_cast<int64_t>(AttributeProto::Type::graph)) continue;
+    check_nesting(depth + 1);
+    const GraphProto body = parse_graph(attribute.bytes);
+    for (const NodeProto& inner : body.nodes) add_reads(inner, names, depth + 1);
+    for (const ValueProto& output : body.outputs) names.insert(output.name);
   }
+}
 
-  bool empty() const { return entries_.empty(); }
-
-  std::vector<std::string> lines() const {
-    std::vector<std::string> lines;
-    for (const auto& [what, first, places] : entries_) {
-      const std::string others = places > 1 ? fmt::format(" and {} more", places - 1) : "";
-      lines.push_back(first.empty() ? what : fmt::format("{} ({}{})", what, first, others));
-    }
-    return lines;
-  }
-
- private:
-  struct Entry {
-    std::string what;
-    std::string first_place;
-    int places = 0;
+/// The nodes that `outputs` need, in the file's order, which ONNX requires to be topological.
+std::vector<const NodeProto*> nodes_for(std::span<const NodeProto> all,
+                                        std::span<const std::string_view> outputs) {
+  Names needed(outputs.begin(), outputs.end());
+  const auto is_needed = [&](std::string_view name) {
+    return !name.empty() && needed.contains(name);
   };
+  std::vector<const NodeProto*> nodes;
+  for (const NodeProto& node : all | std::views::reverse) {
+    if (std::ranges::none_of(node.outputs, is_needed)) continue;
+    try {
+      add_reads(node, needed);
+    } catch (const protozero::exception&) {
+      fail(ErrorKind::value, "{} \"{}\" is not valid ONNX: a body is damaged", node.op_type,
+           node.name);
+    }
+    nodes.push_back(&node);
+  }
+  std::ranges::reverse(nodes);
+  return nodes;
+}
 
-  std::vector<Entry> entries_;
-};
+std::vector<std::string_view> names_of(std::span<const ValueProto> values) {
+  std::vector<std::string_view> names(values.size());
+  std::ranges::transform(values, names.begin(), &ValueProto::name);
+  return names;
+}
 
 /// Goes on past whatever is unsupported, with stand-ins for the values that it cannot make, so
 /// that one list can name it all.
 class GraphImporter {
  public:
   GraphImporter(ModelFile& file, int threads)
-      : file_(file), proto_(file.graph()), graph_(std::make_unique<Graph>(threads)) {
-    for (const TensorProto& tensor : proto_.initializers) initializers_[tensor.name] = &tensor;
-    for (const auto* list : {&proto_.values, &proto_.inputs, &proto_.outputs}) {
-      for (const ValueProto& value : *list) declared_[value.name] = &value;
-    }
-    const auto opset = file.model().opsets.find("");
-    opset_ = opset != file.model().opsets.end() ? opset->second : 0;
-    if (opset_ > kNewestOpset) {
+      : file_(file), graph_(std::make_unique<Graph>(threads)), scope_(*graph_, file) {
+    if (const int64_t opset = scope_.opset(); opset > kNewestOpset) {
       unsupported_.add(
-          fmt::format("opset {} is not supported; the newest is {}", opset_, kNewestOpset), "");
+          fmt::format("opset {} is not supported; the newest is {}", opset, kNewestOpset), "");
     }
-    if (proto_.has_sparse_initializers) {
+    if (file.graph().has_sparse_initializers) {
       unsupported_.add("sparse initializers are not supported", "");
     }
   }
 
   void import(std::span<const std::string> wanted, Defaults defaults) {
+    const GraphProto& proto = file_.graph();
     std::vector<std::string_view> outputs(wanted.begin(), wanted.end());
-    if (outputs.empty()) {
-      for (const ValueProto& output : proto_.outputs) outputs.push_back(output.name);
-    }
-    for (const ValueProto& input : proto_.inputs) import_input(input, defaults);
-    for (const NodeProto* node : nodes_for(outputs)) import_node(*node);
+    if (outputs.empty()) outputs = names_of(proto.outputs);
+    for (const ValueProto& input : proto.inputs) import_input(input, defaults);
+    for (const NodeProto* node : nodes_for(proto.nodes, outputs)) import_node(scope_, *node);
     for (const std::string_view name : outputs) import_output(name);
     graph_->erase_all_unused();
   }
@@ -138,109 +157,115 @@ class GraphImporter {
     return false;
   }
 
-  void add_stand_in(std::string_view name, const Node* like) {
+  void add_stand_in(Scope& scope, std::string_view name, const Node* like) {
     ValueInfo info{std::string(name), like != nullptr ? like->dtype() : DType::float32};
-    if (const auto found = declared_.find(name); found != declared_.end()) {
+    if (const ValueProto* declared = scope.declared(name)) {
       const auto* known =
-          std::ranges::find(kDTypes, type_name(found->second->data_type), &DTypeInfo::name);
+          std::ranges::find(kDTypes, type_name(declared->data_type), &DTypeInfo::name);
       if (known != kDTypes.end()) info.dtype = known->dtype;
     }
-    values_[name] = graph_->add_input(info);
+    scope.redefine(name, graph_->add_input(info));
   }
 
   void import_input(const ValueProto& input, Defaults defaults) {
-    const auto fallback = initializers_.find(input.name);
-    const bool has_fallback = fallback != initializers_.end();
-    if (has_fallback && defaults == Defaults::constant) return;
+    const TensorProto* fallback = scope_.initializer(input.name);
+    if (fallback != nullptr && defaults == Defaults::constant) return;
     const bool imported = attempt("", "input " + in_quotes(input.name), [&] {
-      define(input.name,
-             graph_->add_input(info_of(input),
-                               has_fallback ? file_.read(*fallback->second) : Tensor()));
+      scope_.define(input.name,
+                    graph_->add_input(info_of(input),
+                                      fallback != nullptr ? file_.read(*fallback) : Tensor()));
     });
-    if (!imported) add_stand_in(input.name, nullptr);
+    if (!imported) add_stand_in(scope_, input.name, nullptr);
   }
 
   void import_output(std::string_view name) {
     attempt("", "output " + in_quotes(name), [&] {
-      const auto declared = declared_.find(name);
-      const bool typed = declared != declared_.end() && declared->second->kind != "untyped";
-      graph_->add_output(typed ? info_of(*declared->second) : ValueInfo{std::string(name)},
-                         value(name));
+      const ValueProto* declared = scope_.declared(name);
+      const bool typed = declared != nullptr && declared->kind != "untyped";
+      const ValueInfo info = typed ? info_of(*declared) : ValueInfo{std::string(name)};
+      graph_->add_output(info, scope_.value(name).as_tensor());
     });
   }
 
-  /// The nodes that `outputs` need, in the file's order, which ONNX requires to be topological.
-  std::vector<const NodeProto*> nodes_for(std::span<const std::string_view> outputs) const {
-    std::unordered_set<std::string_view> needed(outputs.begin(), outputs.end());
-    // A subgraph may read any outer value.
-    const auto has_subgraph = [](const NodeProto& node) {
-      return std::ranges::count(node.attributes, static_cast<int64_t>(AttributeProto::Type::graph),
-                                &AttributeProto::type) > 0;
-    };
-    bool needs_all = false;
-    std::vector<const NodeProto*> nodes;
-    for (const NodeProto& node : proto_.nodes | std::views::reverse) {
-      const auto is_needed = [&](std::string_view name) {
-        return !name.empty() && needed.contains(name);
-      };
-      if (!needs_all && std::ranges::none_of(node.outputs, is_needed)) continue;
-      needs_all = needs_all || has_subgraph(node);
-      needed.insert(node.inputs.begin(), node.inputs.end());
-      nodes.push_back(&node);
+  /// Those of a body or a function, whose inputs `scope` has.
+  std::vector<Value> import_nodes(Scope& scope, std::span<const NodeProto> nodes,
+                                  std::span<const std::string_view> outputs) {
+    // Functions that call each other twice, or loops in loops, can make billions of a few.
+    constexpr int64_t kMostExpanded = 1'000'000;
+    expanded_ += count(nodes) + 1;
+    check_supported(expanded_ <= kMostExpanded,
+                    "functions and bodies may not expand to more than {} nodes", kMostExpanded);
+    for (const NodeProto* node : nodes_for(nodes, outputs)) import_node(scope, scope.bind(*node));
+    std::vector<Value> results;
+    results.reserve(outputs.size());
+    for (const std::string_view name : outputs) results.push_back(scope.value(name));
+    return results;
+  }
+
+  std::vector<Value> call_function(const Scope& outer, const FunctionProto& function,
+                                   const NodeProto& call, std::span<const Value> inputs) {
+    check(inputs.size() <= function.inputs.size() && call.outputs.size() <= function.outputs.size(),
+          "the function has only {} inputs and {} outputs", function.inputs.size(),
+          function.outputs.size());
+    Scope scope(outer, function, call);
+    for (int i = 0; i < count(function.inputs); ++i) {
+      scope.define(function.inputs[i], i < count(inputs) ? inputs[i] : Value());
     }
-    std::ranges::reverse(nodes);
-    return nodes;
+    return import_nodes(scope, function.nodes,
+                        std::span(function.outputs).first(call.outputs.size()));
   }
 
-  void define(std::string_view name, Node* node) {
-    check(values_.emplace(name, node).second, "\"{}\" is defined twice", name);
-    if (node->fact.name.empty()) node->rename(std::string(name));
+  std::vector<Value> apply_operator(Scope& scope, const NodeProto& node,
+                                    const std::vector<Value>& inputs) {
+    const Importer& importer = importer_for(node);
+    const int64_t opset = scope.opset() == 0 && !node.domain.empty() ? kNewestOpset : scope.opset();
+    check(opset > 0, "there is no opset import for the default domain");
+    check_supported(opset >= importer.since, "opset {} is not supported; {} and later are", opset,
+                    importer.since);
+    const auto import_body = [&](const GraphProto& body, std::span<const Value> given,
+                                 const Nesting& nesting) {
+      Scope inner(scope, body, given, nesting);
+      std::vector<Value> results = import_nodes(inner, body.nodes, names_of(body.outputs));
+      graph_->set_cursor(nullptr, {scope.source_of(node)});
+      return results;
+    };
+    NodeImporter context(*graph_, &file_, node, inputs, opset, {import_body, scope.iterations()});
+    return context.finish(importer.import(context));
   }
 
-  /// An initializer is read when it is first used.
-  Node* value(std::string_view name) {
-    if (const auto found = values_.find(name); found != values_.end()) return found->second;
-    const auto initializer = initializers_.find(name);
-    check(initializer != initializers_.end(),
-          "no input, initializer or earlier node gives a value \"{}\"", name);
-    Node* node = graph_->constant(file_.read(*initializer->second));
-    define(name, node);
-    return node;
+  /// Null unless the model defines the node's operator, and tilecast does not.
+  const FunctionProto* function_for(const NodeProto& node) const {
+    const auto& functions = file_.model().functions;
+    const auto found = functions.find({node.domain, node.op_type, node.overload});
+    return found == functions.end() || importers().contains(qualified_type(node)) ? nullptr
+                                                                                  : &found->second;
   }
 
-  void import_node(const NodeProto& node) {
-    const Source source = source_of(node);
+  void import_node(Scope& scope, const NodeProto& node) {
+    const Source source = scope.source_of(node);
     graph_->set_cursor(nullptr, {source});
-    std::vector<Node*> inputs;
+    std::vector<Value> inputs;
     const bool imported = attempt(source.type, in_quotes(source.name), [&] {
-      const auto importer = importers().find(source.type);
-      check_supported(importer != importers().end(), "the operator is not supported");
-      check(opset_ > 0, "the model has no opset import for the default domain");
-      check_supported(opset_ >= importer->second.since,
-                      "opset {} is not supported; {} and later are", opset_,
-                      importer->second.since);
-      for (const std::string_view name : node.inputs) {
-        inputs.push_back(name.empty() ? nullptr : value(name));
-      }
-      NodeImporter context(*graph_, &file_, node, inputs, opset_);
-      const std::vector<Node*> outputs = context.finish(importer->second.import(context));
+      const FunctionProto* function = function_for(node);
+      if (function == nullptr) importer_for(node);
+      for (const std::string_view name : node.inputs) inputs.push_back(scope.value(name));
+      const std::vector<Value> outputs = function != nullptr
+                                             ? call_function(scope, *function, node, inputs)
+                                             : apply_operator(scope, node, inputs);
       for (int i = 0; i < count(node.outputs); ++i) {
-        if (!node.outputs[i].empty()) define(node.outputs[i], outputs[i]);
+        if (!node.outputs[i].empty()) scope.define(node.outputs[i], outputs[i]);
       }
     });
     if (imported) return;
     for (const std::string_view name : node.outputs) {
-      add_stand_in(name, inputs.empty() ? nullptr : inputs[0]);
+      add_stand_in(scope, name, inputs.empty() ? nullptr : inputs[0].tensor);
     }
   }
 
   ModelFile& file_;
-  const GraphProto& proto_;
   std::unique_ptr<Graph> graph_;
-  int64_t opset_;
-  std::unordered_map<std::string_view, const TensorProto*> initializers_;
-  std::unordered_map<std::string_view, const ValueProto*> declared_;
-  std::unordered_map<std::string_view, Node*> values_;
+  Scope scope_;
+  int64_t expanded_ = 0;
   Unsupported unsupported_;
 };
 
@@ -276,10 +301,20 @@ std::unique_ptr<Graph> import_graph(ModelFile& file, std::span<const std::string
 
 std::vector<Node*> import_single_node(Graph& graph, const NodeProto& node,
                                       std::vector<Node*> inputs) {
-  const auto importer = importers().find(node.op_type);
-  check_supported(importer != importers().end(), "the operator is not supported");
-  NodeImporter context(graph, nullptr, node, std::move(inputs), kNewestOpset);
-  return context.finish(importer->second.import(context));
+  NodeImporter context(graph, nullptr, node, {inputs.begin(), inputs.end()}, kNewestOpset);
+  std::vector<Node*> outputs;
+  for (const Value& output : context.finish(importer_for(node).import(context))) {
+    outputs.push_back(output.tensor);
+  }
+  return outputs;
+}
+
+std::vector<OperatorInfo> list_operators() {
+  std::vector<OperatorInfo> list;
+  for (const auto& [name, importer] : importers()) {
+    list.push_back({name, importer.since, importer.limits});
+  }
+  return list;
 }
 
 ModelSummary summarize(ModelFile& file, int threads) {

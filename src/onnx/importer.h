@@ -28,6 +28,15 @@ std::unique_ptr<Graph> import_graph(ModelFile& file, std::span<const std::string
 std::vector<Node*> import_single_node(Graph& graph, const NodeProto& node,
                                       std::vector<Node*> inputs);
 
+struct OperatorInfo {
+  std::string_view name;
+  int64_t since;
+  std::string_view limits;
+};
+
+/// All that can be imported, in the order of their names.
+std::vector<OperatorInfo> list_operators();
+
 ModelSummary summarize(ModelFile& file, int threads);
 
 }  // namespace tilecast::onnx

@@ -66,7 +66,9 @@ AttributeProto parse_attribute(std::string_view message) {
       case bytes(4):
       case bytes(5):
       case bytes(6): attribute.bytes = view(field); break;
+      case bytes(9): attribute.texts.push_back(view(field)); break;
       case number(20): attribute.type = field.get_int64(); break;
+      case bytes(21): attribute.reference = view(field); break;
       default: field.skip();
     }
   }
@@ -83,6 +85,7 @@ NodeProto parse_node(std::string_view message) {
       case bytes(4): node.op_type = view(field); break;
       case bytes(5): node.attributes.push_back(parse_attribute(view(field))); break;
       case bytes(7): node.domain = domain_of(view(field)); break;
+      case bytes(8): node.overload = view(field); break;
       default: field.skip();
     }
   }
@@ -144,10 +147,29 @@ ValueProto parse_value(std::string_view message) {
   return value;
 }
 
-void parse_opset(std::string_view message, ModelProto& model) {
+void parse_opset(std::string_view message, Opsets& opsets) {
   pbf_reader version = fields(message);
-  model.opsets[domain_of(parse_entry(message).first)] =
+  opsets[domain_of(parse_entry(message).first)] =
       version.next(2, Wire::varint) ? version.get_int64() : 0;
+}
+
+void parse_function(std::string_view message, ModelProto& model) {
+  FunctionProto function;
+  std::array<std::string_view, 3> key;
+  for (pbf_reader field = fields(message); field.next();) {
+    switch (field.tag_and_type()) {
+      case bytes(1): key[1] = view(field); break;
+      case bytes(4): function.inputs.push_back(view(field)); break;
+      case bytes(5): function.outputs.push_back(view(field)); break;
+      case bytes(7): function.nodes.push_back(parse_node(view(field))); break;
+      case bytes(9): parse_opset(view(field), function.opsets); break;
+      case bytes(10): key[0] = domain_of(view(field)); break;
+      case bytes(11): function.defaults.push_back(parse_attribute(view(field))); break;
+      case bytes(13): key[2] = view(field); break;
+      default: field.skip();
+    }
+  }
+  model.functions[key] = std::move(function);
 }
 
 }  // namespace
@@ -199,7 +221,7 @@ std::vector<double> listed_reals(const TensorProto& tensor) {
   return values;
 }
 
-static GraphProto parse_graph(std::string_view message) {
+GraphProto parse_graph(std::string_view message) {
   GraphProto graph;
   for (pbf_reader field = fields(message); field.next();) {
     switch (field.tag_and_type()) {
@@ -223,7 +245,8 @@ ModelProto parse_model(std::string_view message) {
       case bytes(2): model.producer = view(field); break;
       case bytes(3): model.producer_version = view(field); break;
       case bytes(7): model.graph = parse_graph(view(field)); break;
-      case bytes(8): parse_opset(view(field), model); break;
+      case bytes(8): parse_opset(view(field), model.opsets); break;
+      case bytes(25): parse_function(view(field), model); break;
       default: field.skip();
     }
   }

@@ -3,6 +3,7 @@
 
 #include <tilecast/value_info.h>
 
+#include <array>
 #include <map>
 #include <optional>
 #include <string_view>
@@ -31,7 +32,8 @@ struct AttributeProto {
     tensor = 4,
     graph = 5,
     reals = 6,
-    integers = 7
+    integers = 7,
+    texts = 8
   };
 
   std::string_view name;
@@ -39,10 +41,12 @@ struct AttributeProto {
   std::vector<double> reals;      ///< One or a list.
   std::vector<int64_t> integers;  ///< Likewise.
   std::string_view bytes;         ///< Text, or the message of a tensor or a graph.
+  std::vector<std::string_view> texts;
+  std::string_view reference;  ///< In a function: the caller's attribute that it stands for.
 };
 
 struct NodeProto {
-  std::string_view name, op_type, domain;
+  std::string_view name, op_type, domain, overload;
   std::vector<std::string_view> inputs, outputs;
   std::vector<AttributeProto> attributes;
 };
@@ -61,15 +65,28 @@ struct GraphProto {
   bool has_sparse_initializers = false;
 };
 
+/// The version of each domain. The default domain is "".
+using Opsets = std::map<std::string_view, int64_t>;
+
+struct FunctionProto {
+  std::vector<std::string_view> inputs, outputs;
+  std::vector<AttributeProto> defaults;
+  std::vector<NodeProto> nodes;
+  Opsets opsets;
+};
+
 struct ModelProto {
   int64_t ir_version = 0;
   std::string_view producer, producer_version;
-  std::map<std::string_view, int64_t> opsets;  ///< The default domain is "".
+  Opsets opsets;
   std::optional<GraphProto> graph;
+  /// By domain, name and overload.
+  std::map<std::array<std::string_view, 3>, FunctionProto> functions;
 };
 
 // These throw protozero's exceptions for malformed messages.
 ModelProto parse_model(std::string_view message);
+GraphProto parse_graph(std::string_view message);
 TensorProto parse_tensor(std::string_view message);
 
 /// The values of a tensor without raw data.

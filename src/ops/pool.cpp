@@ -18,7 +18,7 @@ namespace tilecast {
 namespace {
 
 /// Padding may count towards an average, but what overhangs the padding never does.
-Taps window_taps(const WindowGeometry& window, int axis, int64_t size, bool with_padding) {
+Taps window_taps(const WindowGeometry& window, int axis, int64_t size, Pool::Kind kind) {
   const int64_t high = size + window.pads_after[axis];
   Taps taps;
   for (int64_t place = 0; place < window.output[axis]; ++place) {
@@ -27,9 +27,9 @@ Taps window_taps(const WindowGeometry& window, int axis, int64_t size, bool with
     for (int64_t tap = 0; tap < window.kernel[axis]; ++tap, at += window.dilations[axis]) {
       const bool inside = 0 <= at && at < size;
       if (inside) taps.add(at);
-      if (with_padding ? at < high : inside) ++counted;
+      if (kind == Pool::Kind::average_with_padding ? at < high : inside) ++counted;
     }
-    taps.finish(counted);
+    taps.finish(kind == Pool::Kind::sum ? 1 : counted);
   }
   return taps;
 }
@@ -101,8 +101,7 @@ Operand Pool::prepare(Call& call) const {
   const Layout& image = call[0].layout;
   std::vector<Taps> taps(2);
   for (int axis = 0; axis < kernel.size(); ++axis) {
-    taps.push_back(
-        window_taps(geometry, axis, image.shape[2 + axis], kind == Kind::average_with_padding));
+    taps.push_back(window_taps(geometry, axis, image.shape[2 + axis], kind));
   }
   // With fewer channels than a panel, the microkernel's vectors would be mostly empty.
   if (call.dtype(0) == DType::float32 && image.strides[1] == 1 && image.shape[1] >= kPanel) {

@@ -9,7 +9,7 @@ namespace tilecast {
 struct Pool {
   static constexpr std::string_view kName = "Pool";
   static constexpr bool kFloat32 = true;
-  enum class Kind : std::uint8_t { max, average, average_with_padding };
+  enum class Kind : std::uint8_t { max, average, average_with_padding, sum };
   Kind kind = Kind::max;
   Dims kernel;
   Window window;

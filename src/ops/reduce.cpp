@@ -5,7 +5,6 @@
 
 #include "base/visit_dtype.h"
 #include "expr/formulas.h"
-#include "kernels/scan.h"
 #include "layout/axes.h"
 #include "ops/schedule.h"
 
@@ -132,8 +131,9 @@ Operand CumSum::prepare(Call& call) const {
         reverse ? operand.layout.sliced(along, size - 1, size, -1) : operand.layout;
     return operand.with(layout.permuted(order_with_last(x.rank(), along)));
   };
-  call.schedule.launch(cumsum_kernel(x.dtype, walked(out).layout, walked(x).layout, exclusive),
-                       {walked(out), walked(x)});
+  call.schedule.launch(
+      cumsum_kernel(running, x.dtype, walked(out).layout, walked(x).layout, exclusive),
+      {walked(out), walked(x)});
   return call.schedule.cast(out, call.dtype(0));
 }
 

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/reduce.h"
+#include "kernels/scan.h"
 #include "ops/op.h"
 
 namespace tilecast {
@@ -63,10 +64,12 @@ struct CumSum {
   static constexpr std::string_view kName = "CumSum";
   bool exclusive = false;
   bool reverse = false;
+  Running running = Running::sum;
 
   void attributes(Attributes& visit) {
     visit("exclusive", exclusive);
     visit("reverse", reverse);
+    visit("running", running);
   }
   static bool reads_value(int input) { return input == 1; }
   static void infer(Inference& in);

@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "expr/formulas.h"
 #include "layout/axes.h"
 #include "ops/indexing.h"
 #include "ops/resample.h"
@@ -17,6 +18,8 @@ namespace {
 struct Scale {
   double result;
   double input;
+  double first = 0;  ///< The ends of a crop, as fractions of the axis.
+  double last = 1;
 
   double ratio() const { return result / input; }
 };
@@ -66,16 +69,22 @@ double source_of(Resize::Grid grid, double x, double results, double size, Scale
     case pytorch_half_pixel: return results > 1 ? centred : 0;
     case align_corners: return results > 1 ? x * (size - 1) / (results - 1) : 0;
     case asymmetric: return x * scale.input / scale.result;
+    case tf_half_pixel_for_nn: return (x + 0.5) * scale.input / scale.result;
+    case tf_crop_and_resize: {
+      const double span = (scale.last - scale.first) * (size - 1);
+      return (results > 1 ? x * span / (results - 1) : span / 2) + scale.first * (size - 1);
+    }
     default: return centred;
   }
 }
 
-double nearest(Resize::Rounding rounding, double x) {
+double nearest(Resize::Rounding rounding, double x, Scale scale) {
   using enum Resize::Rounding;
   switch (rounding) {
     case half_up: return std::floor(x + 0.5);
     case down: return std::floor(x);
     case up: return std::ceil(x);
+    case down_if_growing: return scale.ratio() < 1 ? std::ceil(x) : std::floor(x);
     default: return std::ceil(x - 0.5);
   }
 }
@@ -101,13 +110,17 @@ void add_filter_taps(const Resize& op, Taps& taps, double centre, int64_t size, 
   for (double& weight : std::span(taps.weights).subspan(taps.starts.back())) weight /= total;
 }
 
-Taps taps_of(const Resize& op, int64_t size, int64_t results, Scale scale) {
+/// For a crop, `inside` gets whether each result lies within the data.
+Taps taps_of(const Resize& op, int64_t size, int64_t results, Scale scale,
+             std::vector<int64_t>& inside) {
+  const bool crops = op.grid == Resize::Grid::tf_crop_and_resize;
   Taps taps;
-  if (size == results && scale.ratio() == 1) return taps;
+  if (size == results && scale.ratio() == 1 && scale.first == 0 && scale.last == 1) return taps;
   for (int64_t x = 0; x < results; ++x) {
-    const double centre = source_of(op.grid, x, results, size, scale);
+    double centre = source_of(op.grid, x, results, size, scale);
+    if (crops && inside.emplace_back(0 <= centre && centre <= size - 1) == 0) centre = 0;
     if (op.filter == Resize::Filter::nearest) {
-      taps.add(std::clamp<int64_t>(nearest(op.rounding, centre), 0, size - 1));
+      taps.add(std::clamp<int64_t>(nearest(op.rounding, centre, scale), 0, size - 1));
     } else {
       add_filter_taps(op, taps, centre, size, op.antialias ? std::max(1 / scale.ratio(), 1.0) : 1);
     }
@@ -116,10 +129,28 @@ Taps taps_of(const Resize& op, int64_t size, int64_t results, Scale scale) {
   return taps;
 }
 
+Operand interpolate(Call& call, Resize::Filter filter, std::vector<Taps> taps) {
+  Operand x = call[0];
+  if (filter != Resize::Filter::nearest)
+    return resample(call, "resize", Blend::sum, std::move(taps));
+  // The maximum of one tap is that tap, bit for bit.
+  if (is_floating(x.dtype)) return resample(call, "resize", Blend::maximum, std::move(taps));
+  const Dims order = x.layout.axis_order();
+  x.layout = x.layout.permuted(order);
+  for (int i = x.rank() - 1; i >= 0; --i) {
+    const std::vector<int64_t>& positions = taps[order[i]].positions;
+    if (positions.empty()) continue;
+    x = call.schedule.call(Gather{i}, {x, call.schedule.constant(integer_list(positions))});
+  }
+  return x.with(x.layout.permuted(inverse(order)));
+}
+
 }  // namespace
 
 void Resize::infer(Inference& in) const {
   if (filter != Filter::nearest) expect_resampled_dtype(in);
+  check_supported(grid != Grid::tf_crop_and_resize || is_integer(in.dtype(1)),
+                  "tf_crop_and_resize is not supported with scales, only with sizes");
   const Dims resized = resized_axes(*this, in);
   const std::vector<Scale> scales = scales_of(*this, in, resized);
   const bool exact = is_integer(in.dtype(1)) && aspect == Aspect::stretch;
@@ -140,24 +171,33 @@ void Resize::infer(Inference& in) const {
 
 Operand Resize::prepare(Call& call) const {
   const Dims resized = resized_axes(*this, call);
-  const std::vector<Scale> scales = scales_of(*this, call, resized);
-  Operand x = call[0];
-  std::vector<Taps> taps(x.rank());
+  std::vector<Scale> scales = scales_of(*this, call, resized);
+  if (grid == Grid::tf_crop_and_resize) {
+    const std::vector<double> ends = to_doubles(call.fact(2).constant);
+    check(ends.size() == 2 * scales.size(), "{} must have a start and an end for each of {} axes",
+          call.describe(2), scales.size());
+    for (int i = 0; i < count(scales); ++i) {
+      scales[i].first = ends[i];
+      scales[i].last = ends[scales.size() + i];
+    }
+  }
+  std::vector<Taps> taps(call.rank(0));
+  std::vector<std::vector<int64_t>> inside(taps.size());
   for (int i = 0; i < resized.size(); ++i) {
     const int64_t axis = resized[i];
-    taps[axis] = taps_of(*this, x.shape()[axis], call.result_shape()[axis], scales[i]);
+    taps[axis] =
+        taps_of(*this, call[0].shape()[axis], call.result_shape()[axis], scales[i], inside[axis]);
   }
-  if (filter != Filter::nearest) return resample(call, "resize", Blend::sum, std::move(taps));
-  // The maximum of one tap is that tap, bit for bit.
-  if (is_floating(x.dtype)) return resample(call, "resize", Blend::maximum, std::move(taps));
-  const Dims order = x.layout.axis_order();
-  x.layout = x.layout.permuted(order);
-  for (int i = x.rank() - 1; i >= 0; --i) {
-    const std::vector<int64_t>& positions = taps[order[i]].positions;
-    if (positions.empty()) continue;
-    x = call.schedule.call(Gather{i}, {x, call.schedule.constant(integer_list(positions))});
+  Operand y = interpolate(call, filter, std::move(taps));
+  for (int axis = 0; axis < y.rank(); ++axis) {
+    if (std::ranges::count(inside[axis], 0) == 0) continue;
+    const Dims shape = Dims{y.shape()[axis]} + Dims::filled(y.rank() - 1 - axis, 1);
+    y = call.schedule.map(
+        select(Expr::input(1, DType::boolean), Expr::input(0, y.dtype),
+               Expr::constant(y.dtype, outside)),
+        {y, call.schedule.constant(from_integers(inside[axis], shape, DType::boolean))});
   }
-  return x.with(x.layout.permuted(inverse(order)));
+  return y;
 }
 
 }  // namespace tilecast

@@ -5,8 +5,8 @@
 
 namespace tilecast {
 
-/// Inputs: data, and for each of `axes` an integer size or a float scale. The result has the
-/// memory order of the data.
+/// Inputs: data, and for each of `axes` an integer size or a float scale; for a crop, also its
+/// starts and ends as fractions. The result has the memory order of the data.
 struct Resize {
   static constexpr std::string_view kName = "Resize";
   enum class Filter : std::uint8_t { nearest, linear, cubic };
@@ -17,9 +17,11 @@ struct Resize {
     pytorch_half_pixel,
     align_corners,
     asymmetric,
+    tf_half_pixel_for_nn,
+    tf_crop_and_resize,
   };
   /// Which neighbour is the nearest.
-  enum class Rounding : std::uint8_t { half_down, half_up, down, up };
+  enum class Rounding : std::uint8_t { half_down, half_up, down, up, down_if_growing };
   /// With sizes: whether all axes share the smallest or the largest of their scales.
   enum class Aspect : std::uint8_t { stretch, not_larger, not_smaller };
 
@@ -31,6 +33,7 @@ struct Resize {
   double cubic_slope = -0.75;     ///< Of the cubic filter, one pixel from its centre.
   bool antialias = false;         ///< Whether shrinking widens the filter.
   bool excludes_outside = false;  ///< Whether taps beyond the edge are dropped, or repeat it.
+  double outside = 0;             ///< The result where a crop leaves the data.
 
   void attributes(Attributes& visit) {
     visit("axes", axes);
@@ -41,8 +44,9 @@ struct Resize {
     visit("cubic_slope", cubic_slope);
     visit("antialias", antialias);
     visit("excludes_outside", excludes_outside);
+    visit("outside", outside);
   }
-  static bool reads_value(int input) { return input == 1; }
+  static bool reads_value(int input) { return input > 0; }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
   static Dims wish(int input, int /*rank*/, const Dims& order) {

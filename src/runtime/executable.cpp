@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/float_mode.h"
+#include "runtime/control.h"
 #include "runtime/plan_trace.h"
 
 namespace tilecast {
@@ -62,16 +63,26 @@ void Executable::GiveBack::operator()(Workspace* workspace) const {
 
 void Executable::run(std::span<Workspace* const> workspaces) const {
   const TracedCall call("run");
-  for (int stage = 0; stage < count(staged_.stages); ++stage) run_stage(stage, workspaces);
+  const int stages = count(staged_.stages);
+  if (!staged_.has_loops) {
+    for (int stage = 0; stage < stages; ++stage) run_stage(stage, workspaces);
+    return;
+  }
+  for (Workspace* const& workspace : workspaces) {
+    StageWalk walk(staged_, workspace->slots);
+    for (int stage = 0; stage < stages; stage = walk.after(stage))
+      run_stage(stage, {&workspace, 1});
+  }
 }
 
 std::vector<std::shared_ptr<const Plan>> Executable::plan(Workspace& workspace) const {
   std::vector<std::shared_ptr<const Plan>> plans;
-  for (int stage = 0; stage < count(staged_.stages); ++stage) {
-    if (stage > 0) run_stage(stage - 1, std::array{&workspace});
-    plans.push_back(find_plan(stage, workspace));
+  StageWalk walk(staged_, workspace.slots);
+  for (int stage = 0;; stage = walk.after(stage)) {
+    if (stage == count(plans)) plans.push_back(find_plan(stage, workspace));
+    if (plans.size() == staged_.stages.size()) return plans;
+    run_stage(stage, std::array{&workspace});
   }
-  return plans;
 }
 
 std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspace) const {

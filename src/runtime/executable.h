@@ -47,7 +47,8 @@ class Executable {
   int64_t first_arena_bytes(Workspace& workspace) const {
     return find_plan(0, workspace)->arena.bytes;
   }
-  /// The plans for the input slots. It runs only the stages that later shapes depend on.
+  /// The plans for the input slots, and for a loop's first iteration. It runs all stages but the
+  /// last.
   std::vector<std::shared_ptr<const Plan>> plan(Workspace& workspace) const;
 
  private:

@@ -6,6 +6,7 @@
 #include "layout/axes.h"
 #include "ops/assemble.h"
 #include "ops/cache.h"
+#include "runtime/control.h"
 #include "runtime/depth_first.h"
 #include "runtime/placement.h"
 #include "tensor/storage.h"
@@ -25,11 +26,16 @@ Planner::Planner(const StagedGraph& graph, std::span<const std::optional<int64_t
 
 Plan Planner::plan(const Stage& stage, std::span<const Tensor> slots) {
   slots_ = slots;
+  needed_ = needed_nodes(graph_, stage, slots, dims_);
   operands_.reserve(2 * stage.nodes.size());
   for (const Stage::Transfer& input : stage.inputs) {
     define(input.node, schedule_.input(slots[input.slot], input.sets_shape));
   }
   for (std::span<const int> nodes = stage.nodes; !nodes.empty();) {
+    if (!is_needed(nodes.front())) {
+      nodes = nodes.subspan(1);
+      continue;
+    }
     // A long chain is cut into blocks, since the sizes of its values differ.
     constexpr int kLongestChain = 3;
     const int length =
@@ -156,8 +162,11 @@ Tensor Planner::computed_value(const Node& node) const {
 const Operand& Planner::operand(int number) {
   if (operand_of_[number] < 0) {
     const Node& node = *graph_.entries[number].node;
-    define(number,
-           schedule_.constant(node.is_constant() ? node.fact.constant : computed_value(node)));
+    // What a branch leaves out, and the ends of a loop, have no elements.
+    define(number, node.op || !is_needed(number)
+                       ? schedule_.temporary(node.dtype(), Layout::dense({0}))
+                       : schedule_.constant(node.is_constant() ? node.fact.constant
+                                                               : computed_value(node)));
   }
   return operands_[operand_of_[number]];
 }
@@ -183,7 +192,7 @@ bool Planner::prepare_chain(std::span<const int> nodes) {
   for (const int number : nodes) {
     const StagedGraph::Entry& entry = graph_.entries[number];
     const std::optional<Dims> shape = foreseen_shape(*entry.node);
-    if (!shape || entry.concat >= 0) return false;
+    if (!shape || entry.concat >= 0 || !is_needed(number)) return false;
     ChainLink& link = chain.emplace_back(number, *shape);
     for (const int input : entry.inputs) {
       link.inputs.push_back(chain.size() > 1 && link.inputs.empty() ? Operand() : operand(input));

@@ -34,6 +34,7 @@ class Planner {
   };
 
   bool is_defined(int node) const { return operand_of_[node] >= 0; }
+  bool is_needed(int node) const { return needed_.empty() || needed_[node]; }
   void define(int node, Operand operand);
   const Operand& operand(int number);
   Tensor computed_value(const Node& node) const;
@@ -44,7 +45,8 @@ class Planner {
   std::span<const std::optional<int64_t>> dims_;
   std::span<const Tensor> slots_;
   Schedule schedule_;
-  std::vector<Made> made_;  ///< By node.
+  std::vector<bool> needed_;  ///< As needed_nodes gives it.
+  std::vector<Made> made_;    ///< By node.
   Made made_for_outputs_{};
   std::vector<Operand> rooms_;  ///< By carry: the result that its extender was offered.
 

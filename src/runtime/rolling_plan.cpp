@@ -8,6 +8,7 @@
 
 #include "base/trace.h"
 #include "ops/cache.h"
+#include "runtime/control.h"
 #include "runtime/placement.h"
 
 namespace tilecast {
@@ -53,7 +54,8 @@ class RollingPlan::Reviser : Planner {
         changed_(graph.entries.size()) {
     for (int number = 0; number < count(graph.entries); ++number) {
       const Node& node = *graph.entries[number].node;
-      if (is_defined(number) && !node.op && node.fact.elements) computed_.push_back(number);
+      if (is_defined(number) && is_needed(number) && !node.op && node.fact.elements)
+        computed_.push_back(number);
     }
     for (const Carry& carry : carries) {
       if (carry.extender >= 0) extenders_.push_back(carry.extender);
@@ -66,6 +68,7 @@ class RollingPlan::Reviser : Planner {
   /// If it returns false or throws, nothing of this may be used again.
   bool revise(std::span<const Tensor> slots, std::vector<std::optional<int64_t>> dims,
               const Schedule& empty) {
+    if (needed_nodes(graph_, stage_, slots, dims) != needed_) return false;
     schedule_ = empty;
     schedule_.buffers() = std::move(plan_->buffers);
     slots_ = slots;
@@ -117,6 +120,7 @@ class RollingPlan::Reviser : Planner {
     // Whether a cache fits its storage does not show in its layout.
     for (const int number : extenders_) changed_[number] = true;
     for (const int number : stage_.nodes) {
+      if (!is_needed(number)) continue;
       const auto is_changed = [&](int node) { return changed_[node]; };
       if (!changed_[number] && std::ranges::none_of(graph_.entries[number].inputs, is_changed)) {
         continue;

@@ -12,7 +12,7 @@ def vector_model(body, opset=17):
     return parse(f"(float[2] x) => (float[2] y) {{ {body} }}", opset=opset)
 
 
-@pytest.mark.parametrize("opset", [6, 999])
+@pytest.mark.parametrize("opset", [5, 999])
 def test_an_opset_out_of_range(opset):
     with raises(NotImplementedError, opset):
         load(vector_model("y = PRelu(x, x)", opset))
