@@ -130,6 +130,7 @@ def silence_libraries() -> None:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.export", description=__doc__)
     parser.add_argument("filter", nargs="?", default="", help="a regex for the models' names")
+    parser.add_argument("--wide", action="store_true", help="other families, not the suite")
     parser.add_argument("--exporter", choices=("torchscript", "dynamo"), default=Recipe.exporter)
     parser.add_argument("--opset", type=int, default=Recipe.opset)
     parser.add_argument("--attention", choices=("sdpa", "eager"), default=Recipe.attention)
@@ -144,7 +145,7 @@ def main() -> None:
     silence_libraries()
     recipe = Recipe(arguments.exporter, arguments.opset, arguments.attention)
     directory = arguments.directory or recipe.directory
-    for model in (*suite.SUITE, suite.HUB_MINILM):
+    for model in suite.WIDE if arguments.wide else (*suite.SUITE, suite.HUB_MINILM):
         if not re.search(arguments.filter, model.name) or model.is_exported(directory):
             continue
         print(f"writing {model.onnx_path(directory)}", flush=True)

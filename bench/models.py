@@ -35,7 +35,7 @@ def measure(jobs: Sequence[Job], rounds: int, seconds: float) -> report.Result:
 def select_jobs(arguments: argparse.Namespace) -> dict[str, list[Job]]:
     """One job for each engine, by the name of the case."""
     jobs = {}
-    for model in suite.SUITE:
+    for model in suite.WIDE if arguments.wide else suite.SUITE:
         for case in model.cases:
             name = f"{model.name}.{case.name}"
             if not case.timed or not re.search(arguments.filter, name):
@@ -65,6 +65,7 @@ def positive(text: str) -> int:
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
     parser.add_argument("filter", nargs="?", default="", help="a regex, such as 'resnet.*batch1'")
+    parser.add_argument("--wide", action="store_true", help="other families, not the suite")
     parser.add_argument("--engines", nargs="+", choices=[*engines.LOADERS, *engines.REDUCED])
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=positive, default=7)

@@ -10,7 +10,6 @@ from torch import Tensor, nn
 
 from bench.suite import Case, Family, Model
 
-IMAGE_SHAPE = (3, 224, 224)
 # Ordinary words in both vocabularies: BERT keeps the ids below 1000 for markers and symbols.
 WORD_IDS = (1000, 30000)
 
@@ -20,10 +19,11 @@ _TRANSFORMERS: dict[Family, Any] = {
     Family.GPT2: transformers.GPT2LMHeadModel,
 }
 _INPUT_NAMES = {
-    Family.CONVNET: ("pixel_values",),
+    Family.TIMM: ("pixel_values",),
     Family.VIT: ("pixel_values",),
     Family.BERT: ("input_ids", "attention_mask", "token_type_ids"),
     Family.GPT2: ("input_ids", "attention_mask"),
+    Family.ENCODER: ("input_ids", "attention_mask"),
 }
 
 
@@ -39,7 +39,7 @@ class Network(nn.Module):  # type: ignore[misc, unused-ignore]
         self.eval()
 
     def forward(self, *inputs: Tensor) -> Any:
-        if self.model.family is Family.CONVNET:
+        if self.model.family is Family.TIMM:
             return self.body(*inputs)
         named = dict(zip(self.input_names, inputs, strict=True))
         return self.body(**named, use_cache=False)[self.model.output]
@@ -47,6 +47,8 @@ class Network(nn.Module):  # type: ignore[misc, unused-ignore]
 
 def build(model: Model, attention: str) -> Network:
     """The pretrained network, or a seeded one if the hub can't supply the weights."""
+    if model.repository is None:
+        return seeded(model, attention)
     try:
         return pretrained(model, attention)
     except OSError as error:
@@ -56,7 +58,7 @@ def build(model: Model, attention: str) -> Network:
 
 def pretrained(model: Model, attention: str) -> Network:
     """The network with its repository's weights. Raises OSError if they can't be had."""
-    if model.family is Family.CONVNET:
+    if model.family is Family.TIMM:
         body = timm.create_model(f"hf-hub:{model.repository}", pretrained=True)
     else:
         body = _TRANSFORMERS[model.family].from_pretrained(
@@ -69,8 +71,11 @@ def seeded(model: Model, attention: str) -> Network:
     """The network with random weights, the same on every call."""
     torch.manual_seed(0)
     config: dict[str, Any] = dict(model.config)
-    if model.family is Family.CONVNET:
+    if model.family is Family.TIMM:
         body = timm.create_model(**config)
+    elif model.family is Family.ENCODER:
+        settings = transformers.AutoConfig.for_model(**config)
+        body = transformers.AutoModel.from_config(settings)  # type: ignore[no-untyped-call]
     else:
         architecture = _TRANSFORMERS[model.family]
         body = architecture(architecture.config_class(**config, attn_implementation=attention))
@@ -79,7 +84,7 @@ def seeded(model: Model, attention: str) -> Network:
         if parameter.ndim == 1:
             parameter.add_(torch.randn_like(parameter), alpha=0.1)
     # With the initial batch-norm statistics, activations fade away from layer to layer.
-    torch.optim.swa_utils.update_bn([torch.randn(8, *IMAGE_SHAPE)], body)
+    torch.optim.swa_utils.update_bn([torch.randn(8, 3, *model.cases[0].size)], body)
     return Network(model, body, pretrained=False)
 
 
@@ -87,7 +92,7 @@ def make_inputs(network: Network, case: Case) -> dict[str, Tensor]:
     """The case's inputs, in the order in which the network takes them."""
     torch.manual_seed(1)
     if case.images:
-        return {"pixel_values": torch.randn(case.images, *IMAGE_SHAPE)}
+        return {"pixel_values": torch.randn(case.images, 3, *case.size)}
     lengths = torch.tensor(case.lengths)[:, None]
     positions = torch.arange(max(case.lengths))
     # Padding goes on the right. On the left, a causal model would have rows with nothing to attend

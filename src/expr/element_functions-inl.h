@@ -19,9 +19,15 @@ TC_INLINE F polynomial(F x, float c0, Rest... rest) {
   }
 }
 
-// NaN in `x` passes through both bounds.
-TC_INLINE F at_least(F x, F low) { return select(x < low, low, x); }
-TC_INLINE F at_most(F x, F high) { return select(x > high, high, x); }
+// NaN in `x` passes through both bounds. As templates they give way to a back end's own.
+template <class = void>
+TC_INLINE F at_least(F x, F low) {
+  return select(x < low, low, x);
+}
+template <class = void>
+TC_INLINE F at_most(F x, F high) {
+  return select(x > high, high, x);
+}
 
 // NaN in either operand gives NaN.
 TC_INLINE F maximum(F a, F b) { return select(b == b, at_least(a, b), b); }

@@ -8,8 +8,10 @@
 #include <algorithm>
 #include <cmath>
 #include <memory>
+#include <optional>
 
 #include "base/float_mode.h"
+#include "expr/formulas.h"
 #include "kernels/expr_program.h"
 #include "kernels/microkernel.h"
 #include "kernels/online_softmax.h"
@@ -51,6 +53,25 @@ bool is_monotonic(const Expr& score) {
   return true;
 }
 
+/// The factor, if `score` is its input 0 times a constant, plus its input 1 if it is `shifted`.
+std::optional<float> linear_factor(const Expr& score, bool shifted) {
+  const Expr product = Expr::input(0, DType::float32);
+  const Expr shift = Expr::input(1, DType::float32);
+  const auto matches = [&](const Expr& scaled) {
+    return shifted ? score == scaled + shift || score == shift + scaled : score == scaled;
+  };
+  if (matches(product)) return 1;
+  const auto constant = std::ranges::find(score.code(), Fn::constant, &Instruction::fn);
+  if (constant == score.code().end() || constant->dtype != DType::float32) return std::nullopt;
+  const auto number = static_cast<float>(constant->number());
+  if (matches(product * number)) return number;
+  // Dividing by a power of two is multiplying.
+  int exponent = 0;
+  const bool exact = std::frexp(number, &exponent) == 0.5F && std::isnormal(1 / number);
+  return exact && matches(product / product.like(number)) ? std::optional(1 / number)
+                                                          : std::nullopt;
+}
+
 class Attender {
  public:
   Attender(const AttentionLayouts& layouts, const Expr& score, AttentionGuard guard, int threads)
@@ -75,6 +96,8 @@ class Attender {
     for (const auto& [fn, dtype, args, payload] : score.code()) {
       if (fn == Fn::input && payload > 0) sizes_[kFirstExtra + payload - 1] = size_of(dtype);
     }
+    const bool shifted = layouts.extras.size() == 1 && layouts.extras[0].strides.back() == 1;
+    if (shifted || layouts.extras.empty()) factor_ = linear_factor(score, shifted);
     row_blocks_ = even_row_blocks(tiles_, kBlockTiles, batch_.numel(), threads);
     blocks_ = batch_.numel() * row_blocks_;
     // The softmax and the packing cost about as much again as the products of a small head.
@@ -190,8 +213,15 @@ class Attender {
     const bool first = span.begin == 0;
     if (span.size() > 0) {
       multiply_keys(block, scores, rows, span);
-      apply_score(block, scores, rows, span);
-      softmax_.absorb({block.scores, span_, span.size()},
+      if (rows.end + kTileRows <= queries_) prefetch_queries(block, rows.end);
+      LinearScore linear{factor_.value_or(1)};
+      if (!factor_) {
+        apply_score(block, scores, rows, span);
+      } else if (count(planes_) > kFirstExtra) {
+        linear.shifts = block.planes[kFirstExtra].from(rows.begin, span.begin, kFloat).as<float>();
+        linear.row_stride = block.planes[kFirstExtra].row_stride;
+      }
+      softmax_.absorb({block.scores, span_, span.size()}, linear,
                       {out.as<float>(), out.row_stride, first ? 0 : width_},
                       &block.states[rows.begin - block.first_row], rows.size());
     }
@@ -205,6 +235,15 @@ class Attender {
       if (first) std::fill_n(sums, width_, 0.0F);
       row_products_.add_rows(sums, block.scores + r * span_,
                              {values.as<float>(), values.row_stride, width_}, span.size());
+    }
+  }
+
+  /// Their rows lie too far apart for the hardware to foresee.
+  void prefetch_queries(const Block& block, int64_t first) const {
+    for (int64_t row = first; row < first + kTileRows; ++row) {
+      for (int64_t at = 0; at < depth_; at += kPanel) {
+        __builtin_prefetch(block.planes[kQ].from(row, at, kFloat).data);
+      }
     }
   }
 
@@ -228,18 +267,18 @@ class Attender {
     const auto [rows, depth, columns] = size;
     std::array<const float*, kTileRows> starts;
     for (int64_t r = 0; r < rows; ++r) starts[r] = a.as<float>() + r * a.row_stride;
-    dot_({.rows = rows,
-          .columns = columns,
-          .a = starts.data(),
-
-          .depth = depth,
-          .a_stride = a.column_stride,
-          .b = b,
-          .panel_stride = depth * kPanel,
-          .ahead = b,
-          .c = c.as<float>(),
-          .c_stride = c.row_stride,
-          .addends = {Addend{accumulates ? c.as<float>() : nullptr, c.row_stride}}});
+    Tile tile;  // Clearing all of it would take as long as a shallow tile does.
+    tile.rows = rows;
+    tile.columns = columns;
+    tile.a = starts.data();
+    tile.depth = depth;
+    tile.a_stride = a.column_stride;
+    tile.ahead = tile.b = b;
+    tile.panel_stride = depth * kPanel;
+    tile.c = c.as<float>();
+    tile.c_stride = c.row_stride;
+    tile.addends[0] = {accumulates ? tile.c : nullptr, c.row_stride};
+    dot_(tile);
   }
 
   void normalize(const Block& block, Range rows) const {
@@ -266,6 +305,7 @@ class Attender {
   }
 
   ExprProgram score_;
+  std::optional<float> factor_;  // Where the score is linear, and needs no program.
   AttentionGuard guard_;
   Microkernel dot_ = microkernel(Combine::dot);
   OnlineSoftmax softmax_ = online_softmax();

@@ -14,8 +14,8 @@
 HWY_BEFORE_NAMESPACE();
 namespace tilecast::HWY_NAMESPACE::bundle {
 
-/// As many as 32 registers hold beside the constants. With AVX2 a second vector gains nothing.
-inline constexpr int kVectors = HWY_TARGET == HWY_AVX3 ? 4 : 1;
+/// Eight chains keep two units with a latency of four busy. Fewer registers hold fewer.
+inline constexpr int kVectors = HWY_TARGET == HWY_AVX3 ? 8 : HWY_TARGET == HWY_SCALAR ? 1 : 4;
 
 struct F {
   std::array<HWY_NAMESPACE::F, kVectors> of;
@@ -33,7 +33,7 @@ struct Parts {
 #define TC_EACH(Result, signature, value)                                            \
   TC_INLINE Result signature {                                                       \
     Result result;                                                                   \
-    _Pragma("GCC unroll 4") for (int i = 0; i < kVectors; ++i) result.of[i] = value; \
+    _Pragma("GCC unroll 8") for (int i = 0; i < kVectors; ++i) result.of[i] = value; \
     return result;                                                                   \
   }
 
@@ -48,6 +48,8 @@ TC_EACH(Mask, operator==(const F & a, const F & b), a.of[i] == b.of[i])
 TC_EACH(F, fma(const F& a, const F& b, const F& c), element::fma(a.of[i], b.of[i], c.of[i]))
 TC_EACH(F, select(const Mask& m, const F& a, const F& b),
         element::select(m.of[i], a.of[i], b.of[i]))
+TC_EACH(F, at_least(const F& x, const F& low), element::at_least(x.of[i], low.of[i]))
+TC_EACH(F, at_most(const F& x, const F& high), element::at_most(x.of[i], high.of[i]))
 TC_EACH(F, abs(const F& x), element::abs(x.of[i]))
 TC_EACH(F, copy_sign(const F& a, const F& b), element::copy_sign(a.of[i], b.of[i]))
 TC_EACH(F, pow2(const F& n), element::pow2(n.of[i]))

@@ -14,63 +14,64 @@ namespace tilecast::HWY_NAMESPACE {
 /// A microkernel, given `Words`, which has
 ///   Sum                        the vector type of the sums, and of both factors
 ///   kRowWords                  the size of a panel's row
+///   kEveryWidth                whether tiles of three panels are worth their code
 ///   kParts                     in how many steps a word is multiplied
 ///   weights(row, lane, part)   that part of a vector of B
 ///   value(word, part)          that part of a word of A, in every lane
 ///   add(sum, value, weights)
-///   store(sums, tile, column)
+///   store(sums, tile, spot)
 template <class Words>
 class Dots {
  public:
-  template <int kRows = kTileRows>
   static void run(const Tile& tile) {
-    if constexpr (kRows > 1) {
-      if (tile.rows < kRows) {
-        run<kRows - 1>(tile);
-        return;
-      }
-    }
-    constexpr int kSpare = Words::kParts > 1 ? 1 : 0;  // Registers for the parts.
-    run_columns<kRows, std::bit_floor(unsigned{panels_for(kRows + kSpare)})>(tile, 0);
+    with_rows(tile, [&]<int kRows>() TC_LAMBDA {
+      constexpr int kSpare = Words::kParts > 1 ? 1 : 0;  // Registers for the parts.
+      constexpr unsigned kMost = panels_for(kRows + kSpare);
+      cover_columns<Words::kEveryWidth ? kMost : std::bit_floor(kMost), Words::kEveryWidth>(
+          tile,
+          [&]<int kPanels>(int64_t column) TC_LAMBDA { run_panels<kRows, kPanels>(tile, column); });
+    });
   }
 
  private:
   using Sum = Words::Sum;
 
   template <int kRows, int kPanels>
-  static HWY_INLINE void run_columns(const Tile& tile, int64_t column) {
-    for (; column + (kPanels - 1) * kPanel < tile.columns; column += kPanels * kPanel) {
-      run_panels<kRows, kPanels>(tile, column);
-    }
-    if constexpr (kPanels > 1) run_columns<kRows, kPanels / 2>(tile, column);
-  }
-
-  template <int kRows, int kPanels>
   static HWY_NOINLINE void run_panels(const Tile& tile, int64_t column) {
     constexpr int kVectors = kPanels * kPanelVectors;
-    std::array<std::array<Sum, kVectors>, kRows> sums;
-    TC_UNROLL
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      sums[i / kVectors][i % kVectors] = hn::Zero(hn::DFromV<Sum>());
-    }
     const int64_t panel_stride = tile.panel_stride;
-    const int64_t a_stride = tile.a_stride;
-    const int64_t ahead_step = tile.ahead_step;
-    const float* b = tile.b + column / kPanel * panel_stride;
+    // The widest tile needs all general registers for its addresses. Left to itself, GCC keeps
+    // these steps in vector registers, and moving them out takes the place of a multiply-add.
+    using Step = std::conditional_t<kPanels == 4, const volatile int64_t, const int64_t>;
+    Step a_stride = tile.a_stride;
+    Step ahead_step = tile.ahead_step;
     const float* ahead = tile.ahead + column / kPanel * panel_stride;
-    for (int64_t tap = 0; tap < tile.taps; ++tap) {
-      const auto a = tap_rows<kRows>(tile, tap, 0);
-      const float* const end = b + tile.depth * Words::kRowWords;
-      for (int64_t k = 0; b != end; b += Words::kRowWords, k += a_stride, ahead += ahead_step) {
+    for (int64_t repeat = 0; repeat < tile.repeats; ++repeat) {
+      std::array<std::array<Sum, kVectors>, kRows> sums;
+      TC_UNROLL
+      for (int i = 0; i < kRows * kVectors; ++i) {
+        sums[i / kVectors][i % kVectors] = hn::Zero(hn::DFromV<Sum>());
+      }
+      const float* b = tile.b + column / kPanel * panel_stride;
+      const float* const* starts = tile.a;
+      for (int64_t tap = 0; tap < tile.taps; ++tap, starts += tile.a_tap_step) {
+        std::array<const float*, kRows> a;
         TC_UNROLL
-        for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * panel_stride, 0, 2);
-        TC_UNROLL
-        for (int part = 0; part < Words::kParts; ++part) {
-          add_row(sums, a, k, b, panel_stride, part);
+        for (int r = 0; r < kRows; ++r) a[r] = starts[r];
+        const float* const end = b + tile.depth * Words::kRowWords;
+        for (int64_t k = tile.tap_offsets[tap] + repeat * tile.a_advance; b != end;
+             b += Words::kRowWords, k += a_stride, ahead += ahead_step) {
+          asm("" : "+r"(k));  // One index for all rows, which GCC would turn into a pointer each.
+          TC_UNROLL
+          for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * panel_stride, 0, 2);
+          TC_UNROLL
+          for (int part = 0; part < Words::kParts; ++part) {
+            add_row(sums, a, k, b, panel_stride, part);
+          }
         }
       }
+      Words::store(sums, tile, {repeat * kRows, column});
     }
-    Words::store(sums, tile, column);
   }
 
   template <std::size_t kRows, std::size_t kVectors>
@@ -91,6 +92,18 @@ class Dots {
         sums[r][v] = Words::add(sums[r][v], value, weights[v]);
       }
     }
+  }
+};
+
+/// The part of `Words` that is the same for all weights that are multiplied as float32.
+struct FloatWords {
+  using Sum = F;
+  static constexpr int kParts = 1;
+
+  static HWY_INLINE F value(const float* word, int /*part*/) { return splat(*word); }
+  static HWY_INLINE F add(F sum, F value, F weights) { return hn::MulAdd(value, weights, sum); }
+  static HWY_INLINE void store(auto& sums, const Tile& tile, Spot spot) {
+    finish<Combine::dot>(sums, tile, spot);
   }
 };
 

@@ -41,6 +41,21 @@ class Epilogue {
   /// The element size of extra operand `i`.
   int64_t size(int i) const { return sizes_[i]; }
 
+  using Planes = std::array<Plane, kMaxOperands - 1>;
+  /// C and the extras, each [1, rows, columns], from this row and column on.
+  Planes planes_at(std::byte* c, const Layout& c_layout, std::byte* const* extras,
+                   std::span<const Layout> extra_layouts, int64_t row, int64_t column) const {
+    const auto plane = [&](std::byte* data, const Layout& layout, int64_t size) {
+      return Plane{data, layout.strides[1], layout.strides[2]}.from(row, column, size);
+    };
+    Planes planes;
+    planes[0] = plane(c, c_layout, sizeof(float));
+    for (int i = 0; i < count(sizes_); ++i) {
+      planes[1 + i] = plane(extras[i], extra_layouts[i], sizes_[i]);
+    }
+    return planes;
+  }
+
   /// Sets the tile's output, addends and bounds for one of the passes that add up to the product.
   /// `planes` are C and then the extras, each from the tile's first element on.
   void configure(Tile& tile, const Plane* planes, bool first_pass, bool last_pass) const {

@@ -2,6 +2,7 @@
 #include "kernels/expr_program.h"
 
 #include <algorithm>
+#include <cmath>
 #include <cstring>
 #include <memory>
 #include <utility>
@@ -29,7 +30,7 @@ class ExprCompiler {
   ExprCompiler(const Expr& expr, ExprProgram& program) : code_(expr.code()), program_(program) {
     const Slot output{Place::operand, 0, info(expr.dtype()).size};
     program_.operands_.push_back(output);
-    find_affine_parts();
+    find_joint_steps();
     for (const Instruction& instruction : code_) {
       values_.push_back(absorbed_[values_.size()] ? Slot{} : lower(instruction));
     }
@@ -65,23 +66,51 @@ class ExprCompiler {
     return {Place::constant, count(program_.constants_) - 1, compute_size(instruction.dtype)};
   }
 
-  /// Marks the products, and the differences in them, that only feed a float32 sum. One step does
-  /// all three, since each pass over a tile takes about as long as fetching it from L3.
-  void find_affine_parts() {
-    std::vector<int> uses(code_.size());
+  /// Marks the instructions that only feed a float32 sum or a hard gate. One step does the work of
+  /// several, since each pass over a tile takes about as long as fetching it from L3.
+  void find_joint_steps() {
+    uses_.resize(code_.size());
     for (const Instruction& instruction : code_) {
-      for (int i = 0; i < info(instruction.fn).arity; ++i) ++uses[instruction.args[i]];
+      for (int i = 0; i < info(instruction.fn).arity; ++i) ++uses_[instruction.args[i]];
     }
     absorbed_.resize(code_.size());
-    const auto absorb = [&](int index, Fn fn) -> bool {
-      absorbed_[index] = code_[index].fn == fn && uses[index] == 1;
-      return absorbed_[index];
-    };
-    for (const auto& [fn, dtype, args, payload] : code_) {
-      if (fn == Fn::add && dtype == DType::float32 && absorb(args[0], Fn::mul)) {
-        absorb(code_[args[0]].args[0], Fn::sub);
+    for (int index = count(code_) - 1; index >= 0; --index) {
+      const auto& [fn, dtype, args, payload] = code_[index];
+      if (dtype != DType::float32 || absorbed_[index]) continue;
+      if (fn == Fn::add && feeds_one(args[0], Fn::mul)) {
+        absorbed_[args[0]] = true;
+        const int first = code_[args[0]].args[0];
+        absorbed_[first] = feeds_one(first, Fn::sub);
+      } else if (const std::optional<Gate> gate = as_gate(code_[index])) {
+        for (const int part : *gate) absorbed_[part] = true;
       }
     }
+  }
+
+  bool feeds_one(int index, Fn fn) const { return code_[index].fn == fn && uses_[index] == 1; }
+
+  /// The minimum, maximum, sum and product in x * min(max(x * a + b, 0), 1).
+  using Gate = std::array<int, 4>;
+  std::optional<Gate> as_gate(const Instruction& product) const {
+    if (product.fn != Fn::mul) return std::nullopt;
+    constexpr std::array kFns{Fn::min, Fn::max, Fn::add, Fn::mul};
+    Gate parts;
+    int index = product.args[1];
+    for (int i = 0; i < count(parts); index = code_[index].args[0], ++i) {
+      if (!feeds_one(index, kFns[i]) || code_[code_[index].args[1]].fn != Fn::constant) return {};
+      parts[i] = index;
+    }
+    const auto constant_in = [&](int i) { return code_[code_[parts[i]].args[1]].number(); };
+    const bool matches = index == product.args[0] && constant_in(0) == 1 && constant_in(1) == 0 &&
+                         !std::signbit(constant_in(1)) && constant_in(2) > 0;
+    return matches ? std::optional(parts) : std::nullopt;
+  }
+
+  Slot gate(const Instruction& product) {
+    const Gate parts = *as_gate(product);
+    const auto constant_in = [&](int i) { return values_[code_[parts[i]].args[1]]; };
+    return emit(gate_step(), sizeof(float),
+                {values_[product.args[0]], constant_in(3), constant_in(2)});
   }
 
   Slot affine(const Instruction& sum) {
@@ -98,6 +127,7 @@ class ExprCompiler {
   Slot compute(const Instruction& instruction) {
     const auto& [fn, dtype, args, payload] = instruction;
     if (absorbed_[args[0]]) return affine(instruction);
+    if (fn == Fn::mul && absorbed_[args[1]]) return gate(instruction);
     const int size = compute_size(dtype);
     std::array<Slot, kStepInputs> in;
     for (int i = 0; i < info(fn).arity; ++i) in[i] = values_[args[i]];
@@ -149,6 +179,7 @@ class ExprCompiler {
   std::span<const Instruction> code_;
   ExprProgram& program_;
   std::vector<Slot> values_;
+  std::vector<int> uses_;
   std::vector<bool> absorbed_;
 };
 
@@ -158,6 +189,10 @@ int64_t ExprProgram::scratch_bytes() const { return (tiles_ + count(operands_)) 
 
 void ExprProgram::run(const Plane* planes, int64_t rows, int64_t columns,
                       std::byte* scratch) const {
+  const auto runs_on = [&](const Slot& x) {
+    return planes[x.index].row_stride == planes[x.index].column_stride * columns;
+  };
+  if (rows > 1 && std::ranges::all_of(operands_, runs_on)) columns *= std::exchange(rows, 1);
   // One step on operands that lie in rows needs no tile, and so has no limit.
   const auto in_rows = [&](const Slot& x) { return planes[x.index].column_stride == 1; };
   if (rows * columns <= kTileElements ||

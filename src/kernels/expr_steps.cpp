@@ -15,6 +15,7 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/bundle-inl.h"
+#include "kernels/rows-inl.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tilecast::HWY_NAMESPACE {
@@ -48,13 +49,7 @@ HWY_INLINE void map_row(Out* out, int64_t columns, const RowReader<In>&... in) {
   const bool ragged = columns % kStepBlock != 0;
   alignas(64) std::array<Out, kStepBlock> tail{};
   if (ragged) Block::apply(tail.data(), in.at(last)...);
-  int64_t column = 0;
-  if constexpr (requires { Block::kBundle; }) {
-    for (; column + Block::kBundle <= columns; column += Block::kBundle) {
-      Block::apply_bundle(out, column, in...);
-    }
-  }
-  for (; column <= last; column += kStepBlock) {
+  for (int64_t column = 0; column <= last; column += kStepBlock) {
     Block::apply(out + column, in.at(column)...);
   }
   if (ragged) std::memcpy(out + last, tail.data(), sizeof tail);
@@ -73,29 +68,46 @@ void step(const StepCall& call) {
   map_rows<Block, Out, In...>(call, std::index_sequence_for<In...>());
 }
 
-/// A block through a function of float vectors.
-template <auto kFunction, auto kBundled>
-struct VectorBlock {
-  static constexpr int64_t kBundle = std::max(kStepBlock, bundle::kVectors* kLanes);
-
-  static HWY_INLINE void apply_bundle(float* out, int64_t column, const RowReader<float>& in) {
-    for (int64_t at = column; at < column + kBundle; at += bundle::kVectors * kLanes) {
-      bundle::F x;
-#pragma GCC unroll 4
-      for (int i = 0; i < bundle::kVectors; ++i) x.of[i] = load(in.at(at + i * kLanes));
-      x = kBundled(x);
-#pragma GCC unroll 4
-      for (int i = 0; i < bundle::kVectors; ++i) store(x.of[i], out + at + i * kLanes);
+/// A step through a long function of float vectors. Bundles run on from one row into the next.
+template <F (*kSingle)(F), bundle::F (*kBundled)(bundle::F)>
+void bundled_step(const StepCall& call) {
+  const auto row_of = [](const StepOperand& operand, int64_t row) {
+    return reinterpret_cast<float*>(operand.data + row * operand.row_bytes);
+  };
+  const StepOperand& in = call.in[0];
+  const int64_t whole = in.uniform ? 0 : call.columns / kLanes * kLanes;
+  for (int64_t row = 0; row < call.rows && whole < call.columns; ++row) {
+    const int64_t rest = call.columns - whole;
+    const float* from = row_of(in, row) + whole;
+    const F y = kSingle(in.uniform ? splat(*from) : load_first(from, rest));
+    for_each_place(rest,
+                   [&](auto place) HWY_ATTR { place.store(y, row_of(call.out, row) + whole); });
+  }
+  const float* from = row_of(in, 0);
+  float* to = row_of(call.out, 0);
+  int64_t row = 0;
+  int64_t at = 0;
+  for (int64_t left = call.rows * whole / kLanes; left > 0;) {
+    bundle::F x;
+    std::array<float*, bundle::kVectors> places;
+#pragma GCC unroll 8
+    for (int i = 0; i < bundle::kVectors; ++i) {
+      x.of[i] = load(from + at);
+      places[i] = to + at;
+      if (--left <= 0) continue;  // The last vector fills up the last bundle.
+      at += kLanes;
+      if (at < whole) continue;
+      at = 0;
+      from = row_of(in, ++row);
+      to = row_of(call.out, row);
     }
+    x = kBundled(x);
+#pragma GCC unroll 8
+    for (int i = 0; i < bundle::kVectors; ++i) store(x.of[i], places[i]);
   }
+}
 
-  template <class... In>
-  static HWY_INLINE void apply(float* out, const In*... in) {
-    for (int64_t i = 0; i < kStepBlock; i += kLanes) store(kFunction(load(in + i)...), out + i);
-  }
-};
-
-/// The same for a function of an angle. The C library takes those that are too large for it.
+/// A block through a function of an angle. The C library takes those that are too large for it.
 template <F (*kSingle)(F), double (*kDouble)(double)>
 struct AngleBlock {
   static constexpr float kLargest = HWY_NATIVE_FMA != 0 ? 0x1p20F : 0x1p15F;
@@ -174,10 +186,20 @@ template <class T> T shift_right(T x, T by) { return x >> (by & (8 * sizeof x - 
 
 float affine(float a, float b, float c, float d) { return (a - b) * c + d; }
 
+struct GateBlock {
+  static HWY_INLINE void apply(float* out, const float* x, const float* slope, const float* shift) {
+    for (int64_t i = 0; i < kStepBlock; i += kLanes) {
+      const F value = load(x + i);
+      const F ramp = value * load(slope + i) + load(shift + i);
+      store(value * element::at_most(element::at_least(ramp, splat(0)), splat(1)), out + i);
+    }
+  }
+};
+
 template <F (*kSingle)(F), bundle::F (*kBundled)(bundle::F), double (*kDouble)(double), class T>
 StepFunction transcendental() {
   if constexpr (std::is_same_v<T, float>) {
-    return &step<VectorBlock<kSingle, kBundled>, float, float>;
+    return &bundled_step<kSingle, kBundled>;
   } else {
     return called<kDouble>();
   }
@@ -255,6 +277,7 @@ StepFunction function_step(Fn fn, DType dtype) {
 }
 
 StepFunction affine_step() { return simple<affine>(); }
+StepFunction gate_step() { return &step<GateBlock, float, float, float, float>; }
 
 StepFunction cast_step(DType from, DType to) {
   return visit_compute_type(from, [&]<class From>() {
@@ -280,6 +303,7 @@ namespace tilecast {
 
 StepFunction function_step(Fn fn, DType dtype) { return TC_DISPATCH(function_step)(fn, dtype); }
 StepFunction affine_step() { return TC_DISPATCH(affine_step)(); }
+StepFunction gate_step() { return TC_DISPATCH(gate_step)(); }
 StepFunction cast_step(DType from, DType to) { return TC_DISPATCH(cast_step)(from, to); }
 StepFunction load_step(DType dtype) { return TC_DISPATCH(load_step)(dtype); }
 StepFunction store_step(DType dtype) { return TC_DISPATCH(store_step)(dtype); }

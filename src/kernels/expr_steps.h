@@ -33,6 +33,8 @@ using StepFunction = void (*)(const StepCall&);
 StepFunction function_step(Fn fn, DType dtype);
 /// (a - b) * c + d in float32, rounded as the three steps would be.
 StepFunction affine_step();
+/// a * min(max(a * b + c, 0), 1) likewise, for a c that is not 0.
+StepFunction gate_step();
 /// From the compute type of `from` to that of `to`; to a truth value if `to` is bool.
 StepFunction cast_step(DType from, DType to);
 /// From `dtype` as it is stored to its compute type.

@@ -25,6 +25,9 @@ constexpr int64_t kPassDepth = WindowRows::kMaxDepth;
 constexpr int64_t kShallowBlock = 16 << 10;
 // B is read once for each block of rows, which at this height is about a byte per cycle.
 constexpr int64_t kBlockTiles = 40;
+// The rows of A and of C that one call of the microkernel takes stay in L1 at this many floats
+// each.
+constexpr int64_t kStripFloats = 4 << 10;
 // The channelwise forms load a vector for every operation, and run at a fraction of the dot's rate.
 constexpr int64_t kChannelwiseCost = 4;
 
@@ -67,16 +70,20 @@ struct Arithmetic {
   int64_t pass_unit = 1;    ///< Passes cut the depth at multiples of this.
   /// Unless null, each pass first writes its part of B as float32.
   decltype(NarrowKernels::widen) widen = nullptr;
+  bool repeats = false;  ///< Whether the microkernel takes tiles of any width, several at a time.
 };
 
 Arithmetic arithmetic_of(const Product& p) {
-  if (p.int16_depth > 0) return {microkernel_int16(), "int16", DType::int16, 2, kQuantBlockWords};
+  if (p.int16_depth > 0) {
+    return {microkernel_int16(), "int16", DType::int16, 2, kQuantBlockWords, nullptr, true};
+  }
   if (p.bytes) {
     return {microkernel_bytes(p.combine), "int8", DType::int8,
             p.combine == Combine::depthwise ? 1 : 4};
   }
   const int64_t bits = p.weights.bits();
-  if (bits == 32) return {microkernel(p.combine)};
+  if (bits == 32)
+    return {.microkernel = microkernel(p.combine), .repeats = p.combine == Combine::dot};
   const NarrowKernels narrow = bits == 16 ? half_kernels(p.weights.kind) : code_kernels();
   const bool widens = p.c.shape[p.c.rank() - 2] >= narrow.rows_worth_widening;
   return {.microkernel = widens ? microkernel(p.combine) : narrow.microkernel,
@@ -143,8 +150,8 @@ class Engine {
     Range tiles;
     Range columns;
     const float* a;
-    const float* b;                              ///< The whole matrix.
-    std::array<Plane, kMaxOperands - 1> planes;  ///< C and the extras, from row 0 of the columns.
+    const float* b;           ///< The whole matrix.
+    Epilogue::Planes planes;  ///< C and the extras, from row 0 of the columns.
   };
 
   void split(int threads, int64_t cost) {
@@ -202,6 +209,13 @@ class Engine {
     return epilogue_.of_integers() ? tiles * kTileRows * sums_stride() * kFloat : 0;
   }
 
+  Range columns_of(int64_t block) const {
+    if (!arithmetic_.repeats || !p_.tiling.empty())
+      return block_part(columns_, block_columns_, block);
+    const Range panels = even_part(ceil_div(columns_, kPanel), column_blocks_, block);
+    return {panels.begin * kPanel, std::min(panels.end * kPanel, columns_)};
+  }
+
   Block locate(int64_t index, const Task& task) const {
     if (columns_first_) {
       const int64_t within = index % (row_blocks_ * column_blocks_);
@@ -212,7 +226,7 @@ class Engine {
     batch_.locate(band / row_blocks_, offsets.data());
     Block block;
     block.tiles = even_part(tiles_, row_blocks_, band % row_blocks_);
-    block.columns = block_part(columns_, block_columns_, index % column_blocks_);
+    block.columns = columns_of(index % column_blocks_);
     block.a = task.operand<float>(kA) + offsets[kA];
     block.b = task.operand<float>(kB) + offsets[kB] / (p_.weights.bits() == 16 ? 2 : 1);
     const auto plane = [&](int operand, const Layout& layout, int64_t size) {
@@ -273,13 +287,15 @@ class Engine {
     const bool last = pass + 1 == count(passes_);
     const Pass& next = passes_[last ? 0 : pass + 1];
     tile.ahead = packed_b(block, last ? block.columns.end % columns_ : block.columns.begin, next);
-    return p_.prefetches ? p_.weights.words(next.b_rows()) : 0;
+    // A single tile reads B as fast as memory gives it, and prefetches only get in the way.
+    return p_.prefetches && tiles_ > 1 ? p_.weights.words(next.b_rows()) : 0;
   }
 
+  /// Points the tile at A, and at up to `most` tiles if they follow evenly.
   void point_at_a(Tile& tile, WindowRows::Table& table, const Block& block, const Pass& pass,
-                  int64_t first_row) const {
+                  int64_t first_row, int64_t most) const {
     if (p_.window) {
-      p_.window->point(tile, table, block.a, first_row, pass.taps, pass.depth);
+      p_.window->point(tile, table, block.a, first_row, pass.taps, pass.depth, most);
       return;
     }
     tile.a_stride = p_.a.strides.back();
@@ -287,6 +303,8 @@ class Engine {
     const int64_t row_stride = p_.a.strides[p_.a.rank() - 2];
     for (int64_t r = 0; r < tile.rows; ++r) table.taps[r] = a + (first_row + r) * row_stride;
     tile.a = table.taps.data();
+    tile.repeats = most;
+    tile.a_advance = tile.rows * row_stride;
   }
 
   void run_pass(const Block& block, int pass, std::byte* scratch) const {
@@ -305,13 +323,22 @@ class Engine {
     // The tiles are those of even_part, without its divisions.
     const int64_t short_tile = rows_ / tiles_;
     const int64_t long_tiles = rows_ % tiles_;
-    Range rows{0, even_part(rows_, tiles_, block.tiles.begin).begin};
-    const int64_t first_row = rows.end;
+    const int64_t first_row = even_part(rows_, tiles_, block.tiles.begin).begin;
+    const int64_t strip_rows = kStripFloats / std::max(tile.columns, tile.depth);
+    const int64_t strip = arithmetic_.repeats ? std::max<int64_t>(strip_rows / kTileRows, 1) : 1;
+    const auto planes_at = [&](int64_t row) {
+      Epilogue::Planes planes;
+      planes[0] = block.planes[0].from(row, 0, epilogue_.result_size());
+      for (int i = 0; i < count(p_.extras); ++i) {
+        planes[1 + i] = block.planes[1 + i].from(row, 0, epilogue_.size(i));
+      }
+      return planes;
+    };
     WindowRows::Table table;
-    std::array<Plane, kMaxOperands - 1> planes;
-    for (int64_t index = block.tiles.begin; index < block.tiles.end; ++index) {
-      rows = {rows.end, rows.end + short_tile + (index < long_tiles ? 1 : 0)};
-      tile.rows = rows.size();
+    Range unfinished{first_row, first_row};
+    for (int64_t index = block.tiles.begin; index < block.tiles.end; index += tile.repeats) {
+      const int64_t row = unfinished.end;
+      tile.rows = short_tile + (index < long_tiles ? 1 : 0);
       const int64_t prefetched = (index - block.tiles.begin) * b_rows * tile.ahead_step;
       if (prefetched < to_prefetch) {
         tile.ahead = ahead + prefetched;
@@ -319,18 +346,22 @@ class Engine {
         tile.ahead = tile.b;
         tile.ahead_step = 0;
       }
-      planes[0] = block.planes[0].from(rows.begin, 0, epilogue_.result_size());
-      for (int i = 0; i < count(p_.extras); ++i) {
-        planes[1 + i] = block.planes[1 + i].from(rows.begin, 0, epilogue_.size(i));
-      }
-      point_at_a(tile, table, block, now, rows.begin);
+      const Epilogue::Planes planes = planes_at(row);
+      const int64_t alike = std::min(block.tiles.end, index < long_tiles ? long_tiles : tiles_);
+      point_at_a(tile, table, block, now, row, std::min(strip, alike - index));
+      unfinished.end += tile.rows * tile.repeats;
       if (epilogue_.of_integers()) {
-        run_integer_tile(tile, planes.data(), pass, rows.begin - first_row, scratch);
+        run_integer_tile(tile, planes.data(), pass, row - first_row, scratch);
         continue;
       }
       epilogue_.configure(tile, planes.data(), pass == 0, last);
       arithmetic_.microkernel(tile);
-      if (last) epilogue_.finish(planes.data(), tile.rows, tile.columns, scratch + packing_bytes());
+      if (last &&
+          (2 * unfinished.size() >= strip_rows || index + tile.repeats == block.tiles.end)) {
+        epilogue_.finish(planes_at(unfinished.begin).data(), unfinished.size(), tile.columns,
+                         scratch + packing_bytes());
+        unfinished.begin = unfinished.end;
+      }
     }
   }
 

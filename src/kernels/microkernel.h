@@ -34,6 +34,10 @@ struct Tile {
 
   int64_t rows;  ///< At most kTileRows.
   int64_t columns;
+  /// So many tiles, one below the other. The rows of A of each lie `a_advance` after the last's.
+  /// Only the dot products of float32 and int16 take more than one.
+  int64_t repeats = 1;
+  int64_t a_advance = 0;
 
   /// Row r of A starts, for each tap, at a[tap * a_tap_step + r] + tap_offsets[tap].
   const float* const* a;

@@ -19,6 +19,7 @@ namespace {
 struct ByteWords {
   using Sum = Ints;
   static constexpr int64_t kRowWords = kPanel;
+  static constexpr bool kEveryWidth = false;
 
   static HWY_INLINE Ints whole_value(const float* word) {
     std::int32_t bits = 0;
@@ -32,10 +33,10 @@ struct ByteWords {
 
   template <std::size_t kRows, std::size_t kVectors>
   static HWY_INLINE void store(const std::array<std::array<Ints, kVectors>, kRows>& sums,
-                               const Tile& tile, int64_t column) {
+                               const Tile& tile, Spot spot) {
     const bool adds = tile.addends[0].data != nullptr;
     const int64_t stride = tile.c_stride;
-    float* const c = tile.c + column;
+    float* const c = spot.in(tile.c, stride);
     TC_UNROLL
     for (std::size_t i = 0; i < kRows * kVectors; ++i) {
       put(sums[i / kVectors][i % kVectors], c + i / kVectors * stride + i % kVectors * kLanes,

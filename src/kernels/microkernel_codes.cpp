@@ -97,7 +97,7 @@ class CodedRow {
         sums[0][v] = hn::MulAdd(whole[v], load_weights(block, tile.panel_stride, v), sums[0][v]);
       }
     }
-    finish<Combine::dot>(sums, tile, column);
+    finish<Combine::dot>(sums, tile, {0, column});
   }
 
  private:

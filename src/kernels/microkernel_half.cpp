@@ -14,10 +14,9 @@ namespace tilecast::HWY_NAMESPACE {
 namespace {
 
 template <class Half>
-struct HalfWords {
-  using Sum = F;
+struct HalfWords : FloatWords {
   static constexpr int64_t kRowWords = kPanel / 2;
-  static constexpr int kParts = 1;
+  static constexpr bool kEveryWidth = false;
 
   static HWY_INLINE F weights(const float* row, int64_t lane, int /*part*/) {
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
@@ -32,11 +31,6 @@ struct HalfWords {
     return hn::PromoteTo(kFloats, hn::LoadU(hn::Rebind<Lane, FloatTag>(),
                                             reinterpret_cast<const Lane*>(row) + lane));
 #endif
-  }
-  static HWY_INLINE F value(const float* word, int /*part*/) { return splat(*word); }
-  static HWY_INLINE F add(F sum, F value, F weights) { return hn::MulAdd(value, weights, sum); }
-  static HWY_INLINE void store(auto& sums, const Tile& tile, int64_t column) {
-    finish<Combine::dot>(sums, tile, column);
   }
 };
 
@@ -53,7 +47,7 @@ void widen(float* panels, const Tile& tile, int64_t rows) {
 template <class Half>
 NarrowKernels kernels_for() {
   // Converting takes a fifth of a tile's time, and widening about as long as a tile.
-  return {&Dots<HalfWords<Half>>::template run<kTileRows>, &widen<Half>, 8 * kTileRows};
+  return {&Dots<HalfWords<Half>>::run, &widen<Half>, 8 * kTileRows};
 }
 
 NarrowKernels half_kernels(WeightFormat::Kind kind) {

@@ -39,13 +39,30 @@ template <int kRows, int kPanels>
 class Int16Tile {
  public:
   static HWY_NOINLINE void run(const Tile& tile, int64_t column) {
+    const int64_t start = column / kPanel * tile.panel_stride;
+    Stream stream{nullptr, tile.panel_stride, tile.ahead + start, tile.ahead_step};
+    for (int64_t repeat = 0; repeat < tile.repeats; ++repeat) {
+      stream.b = tile.b + start;
+      run_once(tile, stream, repeat * tile.a_advance, {repeat * kRows, column});
+    }
+  }
+
+ private:
+  static constexpr int kVectors = kPanels * kPanelVectors;
+
+  struct Stream {
+    const float* b;
+    int64_t panel_stride;
+    const float* ahead;
+    int64_t ahead_step;
+  };
+
+  static HWY_INLINE void run_once(const Tile& tile, Stream& stream, int64_t offset, Spot spot) {
     Sums<kRows, kPanels> sums;
     fill(sums, splat(0));
     asm("" : : "r"(&sums) : "memory");  // The registers are for the integers.
-    const int64_t start = column / kPanel * tile.panel_stride;
-    Stream stream{tile.b + start, tile.panel_stride, tile.ahead + start, tile.ahead_step};
     for (int64_t tap = 0; tap < tile.taps; ++tap) {
-      const auto a = tap_rows<kRows>(tile, tap, 0);
+      const auto a = tap_rows<kRows>(tile, tap, offset);
       for (int64_t k = 0; k < tile.int16_depth; k += kQuantBlockWords) {
         add_block(sums, a, {k, std::min(k + kQuantBlockWords, tile.int16_depth)}, stream);
       }
@@ -58,18 +75,8 @@ class Int16Tile {
         }
       }
     }
-    finish<Combine::dot>(sums, tile, column);
+    finish<Combine::dot>(sums, tile, spot);
   }
-
- private:
-  static constexpr int kVectors = kPanels * kPanelVectors;
-
-  struct Stream {
-    const float* b;
-    int64_t panel_stride;
-    const float* ahead;
-    int64_t ahead_step;
-  };
 
   static HWY_INLINE void add_block(Sums<kRows, kPanels>& sums,
                                    const std::array<const float*, kRows>& a, Range words,
@@ -115,29 +122,14 @@ class Int16Tile {
   }
 };
 
-template <int kRows, int kPanels>
-HWY_INLINE void run_columns(const Tile& tile, int64_t column) {
-  for (; column + (kPanels - 1) * kPanel < tile.columns; column += kPanels * kPanel) {
-    Int16Tile<kRows, kPanels>::run(tile, column);
-  }
-  if constexpr (kPanels > 1) run_columns<kRows, kPanels / 2>(tile, column);
+void run_tile(const Tile& tile) {
+  with_rows(tile, [&]<int kRows>() TC_LAMBDA {
+    // AVX2 needs a register for each product on its way to the sum.
+    cover_columns<panels_for(HWY_TARGET == HWY_AVX3 ? kRows : kRows + 1), true>(
+        tile, [&]<int kPanels>(int64_t column)
+                  TC_LAMBDA { Int16Tile<kRows, kPanels>::run(tile, column); });
+  });
 }
-
-template <int kRows = kTileRows>
-void run_rows(const Tile& tile) {
-  if constexpr (kRows > 1) {
-    if (tile.rows < kRows) {
-      run_rows<kRows - 1>(tile);
-      return;
-    }
-  }
-  // AVX2 needs a register for each product on its way to the sum.
-  run_columns<kRows,
-              std::bit_floor(unsigned{panels_for(HWY_TARGET == HWY_AVX3 ? kRows : kRows + 1)})>(
-      tile, 0);
-}
-
-void run_tile(const Tile& tile) { run_rows(tile); }
 
 }  // namespace
 }  // namespace tilecast::HWY_NAMESPACE

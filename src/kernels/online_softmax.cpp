@@ -18,12 +18,29 @@ namespace {
 
 void scale(float* row, int64_t size, float factor) { scale_row(row, row, size, factor); }
 
-void absorb(const FloatRows& scores, const FloatRows& results, RunningSoftmax* states,
-            int64_t rows) {
+/// Applies `score(place)` to a row, and returns the maximum. A NaN may be missed.
+HWY_INLINE float score_row(float* row, int64_t size, const auto& score) {
+  return max_of_lanes(fold_places(
+      {0, size}, -kInfinity, [](F a, F b) HWY_ATTR { return hn::Max(a, b); },
+      [&](auto place) HWY_ATTR {
+        const F x = score(place);
+        place.store(x, row);
+        return x;
+      }));
+}
+
+void absorb(const FloatRows& scores, const LinearScore& linear, const FloatRows& results,
+            RunningSoftmax* states, int64_t rows) {
   // All the maxima first, so that their latencies overlap.
   std::array<float, kTileRows> tops;
   for (int64_t r = 0; r < rows; ++r) {
-    tops[r] = std::max(states[r].top, max_row(scores.data + r * scores.stride, scores.columns));
+    float* row = scores.data + r * scores.stride;
+    const F factor = splat(linear.factor);
+    const auto scaled = [=](auto place) HWY_ATTR { return place.load(row) * factor; };
+    const float* shifts = linear.shifts + r * linear.row_stride;
+    const auto shifted = [=](auto place) HWY_ATTR { return scaled(place) + place.load(shifts); };
+    tops[r] = std::max(states[r].top, shifts != nullptr ? score_row(row, scores.columns, shifted)
+                                                        : score_row(row, scores.columns, scaled));
   }
   for (int64_t r = 0; r < rows; ++r) {
     RunningSoftmax& state = states[r];

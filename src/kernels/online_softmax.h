@@ -18,11 +18,19 @@ struct FloatRows {
   int64_t columns;
 };
 
+/// A score as its product times `factor`, plus its element of `shifts` if that has data.
+struct LinearScore {
+  float factor = 1;
+  const float* shifts = nullptr;
+  int64_t row_stride = 0;
+};
+
 struct OnlineSoftmax {
-  /// Turns `rows` rows of scores into weights relative to their new tops. `results`, the sums that
-  /// were weighted relative to the old tops, are brought into line unless they have no columns.
-  void (*absorb)(const FloatRows& scores, const FloatRows& results, RunningSoftmax* states,
-                 int64_t rows);
+  /// Turns `rows` rows of products into weights relative to their new tops. `results`, the sums
+  /// that were weighted relative to the old tops, are brought into line unless they have no
+  /// columns.
+  void (*absorb)(const FloatRows& scores, const LinearScore& linear, const FloatRows& results,
+                 RunningSoftmax* states, int64_t rows);
   void (*scale)(float* row, int64_t size, float factor);
   /// The Euclidean norm, which is not finite if any element is not.
   float (*norm)(const float* values, int64_t size);

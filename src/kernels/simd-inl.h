@@ -65,6 +65,12 @@ TC_INLINE F select(hn::Mask<FloatTag> mask, F yes, F no) { return hn::IfThenElse
 TC_INLINE F abs(F x) { return hn::Abs(x); }
 TC_INLINE F copy_sign(F magnitude, F sign) { return hn::CopySign(magnitude, sign); }
 
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+// These instructions give their second operand unless the first lies beyond it.
+TC_INLINE F at_least(F x, F low) { return hn::Max(low, x); }
+TC_INLINE F at_most(F x, F high) { return hn::Min(high, x); }
+#endif
+
 TC_INLINE F pow2(F n) {
   // The sum's low bits are n + 127, the biased exponent.
   return hn::BitCast(kFloats, hn::ShiftLeft<23>(hn::BitCast(kInts, n + splat(12583039.0F))));

@@ -7,7 +7,7 @@
 #endif
 
 #include "kernels/microkernel.h"
-#include "kernels/simd-inl.h"
+#include "kernels/rows-inl.h"
 
 // An array stays in registers only if every loop over it is unrolled. With one lane it cannot fit
 // anyway, and rolled loops are left for the compiler to vectorise.
@@ -17,6 +17,8 @@
 #else
 #define TC_UNROLL _Pragma("GCC unroll 32")
 #endif
+
+#define TC_LAMBDA HWY_ATTR __attribute__((always_inline))
 
 HWY_BEFORE_NAMESPACE();
 namespace tilecast::HWY_NAMESPACE {
@@ -43,11 +45,11 @@ TC_INLINE void fill(std::array<std::array<F, kVectors>, kRows>& sums, F value) {
 }
 
 template <int kRows>
-TC_INLINE std::array<const float*, kRows> tap_rows(const Tile& tile, int64_t tap, int64_t column) {
+TC_INLINE std::array<const float*, kRows> tap_rows(const Tile& tile, int64_t tap, int64_t offset) {
   std::array<const float*, kRows> rows;
   const float* const* starts = tile.a + tap * tile.a_tap_step;
   TC_UNROLL
-  for (int r = 0; r < kRows; ++r) rows[r] = starts[r] + tile.tap_offsets[tap] + column;
+  for (int r = 0; r < kRows; ++r) rows[r] = starts[r] + tile.tap_offsets[tap] + offset;
   return rows;
 }
 
@@ -65,58 +67,72 @@ TC_INLINE F clamp(F x, const Tile& tile) {
   return element::at_most(element::at_least(x, splat(tile.low)), splat(tile.high));
 }
 
+/// Where a tile's sums go, counted from the first row and column of the call.
+struct Spot {
+  int64_t row;
+  int64_t column;
+
+  template <class T>
+  HWY_INLINE T* in(T* matrix, int64_t row_stride) const {
+    return matrix + row * row_stride + column;
+  }
+};
+
 /// `finish` for a tile that reaches past C's last column, from sums that were put in memory.
 template <Combine kCombine>
-HWY_NOINLINE void finish_ragged(const float* sums, const Tile& tile, int64_t column) {
+HWY_NOINLINE void finish_ragged(const float* sums, const Tile& tile, Spot spot) {
   for (int64_t r = 0; r < tile.rows; ++r) {
-    for (int64_t at = column; at < tile.columns; at += kLanes) {
-      const int64_t lanes = std::min(kLanes, tile.columns - at);
-      F x = load(sums + r * kTileColumns + at - column);
-      for (const Addend& addend : tile.addends) {
-        if (addend.data == nullptr) break;
-        x = merge<kCombine>(x, load_first(addend.data + r * addend.row_stride + at, lanes));
+    const Spot row{spot.row + r, spot.column};
+    for_each_place(tile.columns - spot.column, [&](auto place) HWY_ATTR {
+      F x = place.load(sums + r * kTileColumns);
+      for (const auto [data, stride] : tile.addends) {
+        if (data == nullptr) break;
+        x = merge<kCombine>(x, place.load(row.in(data, stride)));
       }
-      store_first(tile.clamps ? clamp(x, tile) : x, tile.c + r * tile.c_stride + at, lanes);
-    }
+      place.store(tile.clamps ? clamp(x, tile) : x, row.in(tile.c, tile.c_stride));
+    });
   }
 }
 
+/// Calls `visit(sum, place, row)` for each sum, where `row` moves on by `stride`. Only the last
+/// vector of a row is at `last`.
 template <std::size_t kRows, std::size_t kVectors>
-TC_INLINE void store_sums(const std::array<std::array<F, kVectors>, kRows>& sums, float* to,
-                          int64_t row_stride) {
+TC_INLINE void for_each_sum(std::array<std::array<F, kVectors>, kRows>& sums, auto last, auto* row,
+                            int64_t stride, const auto& visit) {
   TC_UNROLL
-  for (std::size_t r = 0; r < kRows; ++r, to += row_stride) {
+  for (std::size_t r = 0; r < kRows; ++r, row += stride) {
     TC_UNROLL
-    for (std::size_t v = 0; v < kVectors; ++v) store(sums[r][v], to + v * kLanes);
+    for (int v = 0; v + 1 < int{kVectors}; ++v) visit(sums[r][v], Whole{v * kLanes}, row);
+    visit(sums[r].back(), last, row);
   }
 }
 
-template <Combine kCombine, std::size_t kRows, std::size_t kVectors>
-TC_INLINE void add(std::array<std::array<F, kVectors>, kRows>& sums, const Addend& addend,
-                   int64_t column) {
-  const float* row = addend.data + column;
-  TC_UNROLL
-  for (std::size_t r = 0; r < kRows; ++r, row += addend.row_stride) {
-    TC_UNROLL
-    for (std::size_t v = 0; v < kVectors; ++v) {
-      sums[r][v] = merge<kCombine>(sums[r][v], load(row + v * kLanes));
-    }
-  }
-}
-
-/// Adds the addends, clamps, and stores the sums from `column` on.
+/// Adds the addends, clamps, and stores the sums.
 template <Combine kCombine, std::size_t kRows, std::size_t kVectors>
 TC_INLINE void finish(std::array<std::array<F, kVectors>, kRows>& sums, const Tile& tile,
-                      int64_t column) {
-  if (column + static_cast<int64_t>(kVectors) * kLanes > tile.columns) {
+                      Spot spot) {
+  constexpr int64_t kLast = (int64_t{kVectors} - 1) * kLanes;
+  const auto put = [](F sum, auto place, float* row) TC_LAMBDA { place.store(sum, row); };
+  const int64_t lanes = std::min(tile.columns - spot.column - kLast, kLanes);
+#if HWY_TARGET == HWY_AVX3
+  const Partial last{kLast, lanes};
+#else
+  const Whole last{kLast};
+  if (lanes < kLanes) {
     alignas(64) std::array<float, kRows * kTileColumns> spilled;
-    store_sums(sums, spilled.data(), kTileColumns);
-    finish_ragged<kCombine>(spilled.data(), tile, column);
+    for_each_sum(sums, last, spilled.data(), kTileColumns, put);
+    finish_ragged<kCombine>(spilled.data(), tile, spot);
     return;
   }
+#endif
+  const auto add = [&](const Addend& addend) TC_LAMBDA {
+    for_each_sum(sums, last, spot.in(addend.data, addend.row_stride), addend.row_stride,
+                 [](F& sum, auto place, const float* row)
+                     TC_LAMBDA { sum = merge<kCombine>(sum, place.load(row)); });
+  };
   if (tile.addends[0].data != nullptr) {
-    add<kCombine>(sums, tile.addends[0], column);
-    if (tile.addends[1].data != nullptr) add<kCombine>(sums, tile.addends[1], column);
+    add(tile.addends[0]);
+    if (tile.addends[1].data != nullptr) add(tile.addends[1]);
   }
   if (tile.clamps) {
     TC_UNROLL
@@ -125,7 +141,33 @@ TC_INLINE void finish(std::array<std::array<F, kVectors>, kRows>& sums, const Ti
       for (std::size_t v = 0; v < kVectors; ++v) sums[r][v] = clamp(sums[r][v], tile);
     }
   }
-  store_sums(sums, tile.c + column, tile.c_stride);
+  for_each_sum(sums, last, spot.in(tile.c, tile.c_stride), tile.c_stride, put);
+}
+
+/// Calls `run.operator()<width>(column)` to cover the panels with tiles of at most kPanels. Unless
+/// `kEveryWidth`, the widths are powers of two.
+template <int kPanels, bool kEveryWidth>
+TC_INLINE void cover_columns(const Tile& tile, const auto& run, int64_t column = 0) {
+  for (int64_t left = ceil_div(tile.columns - column, kPanel); left >= kPanels;
+       left -= kPanels, column += kPanels * kPanel) {
+    if (kEveryWidth && kPanels == 4 && (left == 5 || left == 6)) break;  // Narrow tiles are slow.
+    run.template operator()<kPanels>(column);
+  }
+  if constexpr (kPanels > 1) {
+    cover_columns<kEveryWidth ? kPanels - 1 : kPanels / 2, kEveryWidth>(tile, run, column);
+  }
+}
+
+/// Calls `run.operator()<rows>()` with the tile's number of rows.
+template <int kRows = kTileRows>
+TC_INLINE void with_rows(const Tile& tile, const auto& run) {
+  if constexpr (kRows > 1) {
+    if (tile.rows < kRows) {
+      with_rows<kRows - 1>(tile, run);
+      return;
+    }
+  }
+  run.template operator()<kRows>();
 }
 
 }  // namespace tilecast::HWY_NAMESPACE

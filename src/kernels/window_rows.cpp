@@ -2,12 +2,10 @@
 #include "kernels/window_rows.h"
 
 #include <algorithm>
-#include <utility>
+#include <bit>
 
 namespace tilecast {
 namespace {
-
-constexpr std::array<int64_t, WindowRows::kMaxTaps> kNoOffsets{};
 
 /// The entries of `dims` from `first` on, with `missing` in front to make three.
 std::array<int64_t, 3> as_triple(const Dims& dims, int64_t missing, int first = 0) {
@@ -18,6 +16,12 @@ std::array<int64_t, 3> as_triple(const Dims& dims, int64_t missing, int first = 
 
 bool within(int64_t position, int64_t size) {
   return static_cast<std::uint64_t>(position) < static_cast<std::uint64_t>(size);
+}
+
+/// What gives `target` once the microkernel has added a tap's offset.
+const float* before(const float* target, int64_t offset) {
+  const std::uintptr_t address = std::bit_cast<std::uintptr_t>(target) - offset * sizeof(float);
+  return std::bit_cast<const float*>(address);
 }
 
 }  // namespace
@@ -108,57 +112,64 @@ bool WindowRows::find_corners(std::array<Corner, kTileRows>& corners, int64_t fi
   return all_inside;
 }
 
-/// A tap of the by-line form with a stride of 1, in `spare` if the image does not have it so.
-const float* WindowRows::line(float* spare, const float* image, const Corner& corner, int64_t tap,
-                              Range depth) const {
-  const int64_t start = corner.offset + offsets_[tap];
-  if (corner.inside && depth_stride_ == 1) return image + (start + depth.begin);
+/// Points the taps of one row that lie outside the image at the padding.
+void WindowRows::patch_edge(const float** entries, const Corner& corner, Range taps) const {
   const auto [z, y, x] = corner.position;
-  if (!within(z + positions_[tap][0], input_[0]) || !within(y + positions_[tap][1], input_[1])) {
-    return outside_.data();
+  for (int64_t tap = taps.begin; tap < taps.end; ++tap, entries += kTileRows) {
+    const auto [dz, dy, dx] = positions_[tap];
+    const bool across = by_line_ || within(x + dx, input_[2]);
+    if (!across || !within(y + dy, input_[1]) || !within(z + dz, input_[0])) {
+      *entries = before(outside_.data(), offsets_[tap]);
+    }
   }
-  for (int64_t k = depth.begin; k < depth.end; ++k) {
-    spare[k - depth.begin] =
-        within(x + k * dilations_[2], input_[2]) ? image[start + k * depth_stride_] : 0;
+}
+
+/// Copies the taps of one row of the by-line form to `spare`, padded and with a stride of 1.
+void WindowRows::copy_lines(const float** entries, float* spare, const float* image,
+                            const Corner& corner, Range taps, Range depth) const {
+  const auto [z, y, x] = corner.position;
+  Range real = depth;
+  while (real.size() > 0 && !within(x + real.begin * dilations_[2], input_[2])) ++real.begin;
+  while (real.size() > 0 && !within(x + (real.end - 1) * dilations_[2], input_[2])) --real.end;
+  std::fill_n(spare, taps.size() * depth.size(), 0.0F);
+  for (int64_t tap = taps.begin; tap < taps.end; ++tap, entries += kTileRows) {
+    *entries = before(spare, offsets_[tap]);
+    if (within(z + positions_[tap][0], input_[0]) && within(y + positions_[tap][1], input_[1])) {
+      int64_t at = corner.offset + offsets_[tap] + real.begin * depth_stride_;
+      for (int64_t k = real.begin; k < real.end; ++k, at += depth_stride_) {
+        spare[k - depth.begin] = image[at];
+      }
+    }
+    spare += depth.size();
   }
-  return spare;
 }
 
 void WindowRows::point_anew(Tile& tile, Table& table, const float* image, int64_t first_row,
                             Range taps, Range depth) const {
   std::array<Corner, kTileRows> corners;
   const bool all_inside = find_corners(corners, first_row, tile.rows);
+  std::array<const float*, kTileRows> starts{};
+  for (int64_t r = 0; r < tile.rows; ++r) {
+    starts[r] = before(image, -corners[r].offset - depth.begin * depth_stride_);
+  }
   tile.a = table.taps.data();
   tile.taps = taps.size();
   tile.a_stride = all_inside ? depth_stride_ : 1;
   tile.a_tap_step = all_inside ? 0 : kTileRows;
-  tile.tap_offsets = all_inside ? offsets_.data() + taps.begin : kNoOffsets.data();
-  table.run = {};
-  if (all_inside) {
-    const Corner& last = corners[tile.rows - 1];
-    const int64_t further = (places_[2] - 1 - last.position[2]) / strides_[2];
-    table.run = {first_row + tile.rows, first_row + tile.rows + further};
-    table.run_start = image + (last.offset + depth.begin * depth_stride_);
+  tile.tap_offsets = offsets_.data() + taps.begin;
+  const Corner& last = corners[tile.rows - 1];
+  const int64_t further = last.inside ? (places_[2] - 1 - last.position[2]) / strides_[2] : 0;
+  table.run = {first_row + tile.rows, first_row + tile.rows + further};
+  table.run_start = starts[tile.rows - 1];
+  for (int64_t tap = 0; tap < (all_inside ? 1 : taps.size()); ++tap) {
+    std::ranges::copy(starts, table.taps.begin() + tap * kTileRows);
   }
-  float* spare = table.lines.data();
-  for (int64_t r = 0; r < tile.rows; ++r) {
+  for (int64_t r = 0; r < tile.rows && !all_inside; ++r) {
     const Corner& corner = corners[r];
-    const int64_t start = corner.offset + depth.begin * depth_stride_;
-    if (all_inside) {
-      table.taps[r] = image + start;
-      continue;
-    }
-    const auto [z, y, x] = corner.position;
-    for (int64_t tap = taps.begin; tap < taps.end; ++tap) {
-      const float*& entry = table.taps[(tap - taps.begin) * kTileRows + r];
-      if (by_line_) {
-        entry = line(std::exchange(spare, spare + depth.size()), image, corner, tap, depth);
-        continue;
-      }
-      const auto [dz, dy, dx] = positions_[tap];
-      const bool real = corner.inside || (within(x + dx, input_[2]) && within(y + dy, input_[1]) &&
-                                          within(z + dz, input_[0]));
-      entry = real ? image + (start + offsets_[tap]) : outside_.data();
+    if (by_line_ && (depth_stride_ != 1 || !within(corner.position[2], places_[2]))) {
+      copy_lines(&table.taps[r], &table.lines[r * kMaxDepth], image, corner, taps, depth);
+    } else if (!corner.inside) {
+      patch_edge(&table.taps[r], corner, taps);
     }
   }
 }

@@ -42,17 +42,24 @@ class WindowRows {
   int64_t taps() const { return count(offsets_); }
   int64_t depth() const { return depth_; }
 
-  /// Points `tile` at its rows from `first_row` on, for part of the taps and of their depth. One
-  /// table serves one tile, image and part.
+  /// Points `tile` at its rows from `first_row` on, for part of the taps and of their depth, and
+  /// repeats it up to `most` times. One table serves one image and part.
   void point(Tile& tile, Table& table, const float* image, int64_t first_row, Range taps,
-             Range depth) const {
+             Range depth, int64_t most = 1) const {
+    tile.repeats = 1;
     if (first_row != table.run.begin || tile.rows > table.run.size()) {
       point_anew(tile, table, image, first_row, taps, depth);
       return;
     }
     const int64_t step = strides_[2] * input_strides_[2];
-    for (int64_t r = 0; r < tile.rows; ++r) table.taps[r] = table.run_start += step;
-    table.run.begin += tile.rows;
+    for (int64_t r = 0; r < tile.rows; ++r) table.taps[r] = table.run_start + (r + 1) * step;
+    tile.a_tap_step = 0;
+    tile.a_stride = depth_stride_;
+    tile.a_advance = tile.rows * step;
+    while (tile.repeats < most && (tile.repeats + 1) * tile.rows <= table.run.size())
+      ++tile.repeats;
+    table.run_start += tile.repeats * tile.a_advance;
+    table.run.begin += tile.repeats * tile.rows;
   }
 
  private:
@@ -68,8 +75,9 @@ class WindowRows {
   void point_anew(Tile& tile, Table& table, const float* image, int64_t first_row, Range taps,
                   Range depth) const;
   bool find_corners(std::array<Corner, kTileRows>& corners, int64_t first_row, int64_t rows) const;
-  const float* line(float* spare, const float* image, const Corner& corner, int64_t tap,
-                    Range depth) const;
+  void patch_edge(const float** entries, const Corner& corner, Range taps) const;
+  void copy_lines(const float** entries, float* spare, const float* image, const Corner& corner,
+                  Range taps, Range depth) const;
 
   Triple input_, input_strides_, output_, kernel_, strides_, dilations_, pads_;
   Triple places_;  // How many corners there are whose windows lie inside.

@@ -129,7 +129,6 @@ class Convolver {
     std::array<const float*, kTileRows> starts;
     Tile tile{.columns = round_up(columns.size(), kPanel),
               .a = starts.data(),
-
               .depth = channels_,
               .b = filters + columns.begin * channels_ * positions_,
               .panel_stride = positions_ * size,
@@ -159,16 +158,10 @@ class Convolver {
     const int64_t first = (place.image * height + place.y) * width + place.x;
     const int64_t line_count = std::min(w_.m, height - place.y);
     std::array<Tile, 4> lines;
-    std::array<std::array<Plane, kMaxOperands - 1>, 4> planes;
+    std::array<Epilogue::Planes, 4> planes;
     for (int64_t y = 0; y < line_count; ++y) {
-      const auto plane = [&](int operand, const Layout& layout, int64_t size) {
-        return Plane{task.data[operand], layout.strides[1], layout.strides[2]}.from(
-            first + y * width, columns.begin, size);
-      };
-      planes[y][0] = plane(kC, w_.c, kFloat);
-      for (int i = 0; i < count(w_.extras); ++i) {
-        planes[y][1 + i] = plane(kFirstExtra + i, w_.extras[i], epilogue_.size(i));
-      }
+      planes[y] = epilogue_.planes_at(task.data[kC], w_.c, task.data + kFirstExtra, w_.extras,
+                                      first + y * width, columns.begin);
       lines[y].rows = std::min(w_.m, width - place.x);
       lines[y].columns = columns.size();
       epilogue_.configure(lines[y], planes[y].data(), true, true);

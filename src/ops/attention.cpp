@@ -2,6 +2,7 @@
 #include "ops/attention.h"
 
 #include "layout/axes.h"
+#include "ops/attention_masks.h"
 #include "ops/elementwise.h"
 #include "ops/schedule.h"
 
@@ -81,8 +82,10 @@ Operand Attention::prepare(Call& call) const {
   const Dims batch = scores.slice(0, rank - 2);
   const int64_t depth = call[kQ].shape().back();
   const Operand out = call.allocate(heads_inside(rank));
-  std::vector<Operand> operands{out};
-  operands.insert(operands.end(), call.operands.begin(), call.operands.end());
+  std::vector<Operand> extras(call.operands.begin() + kOwnInputs, call.operands.end());
+  const Expr rest = hoist_shared_parts(score, scores, extras, call.schedule);
+  std::vector<Operand> operands{out, call[kQ], call[kK], call[kV]};
+  operands.insert(operands.end(), extras.begin(), extras.end());
 
   const int64_t kv_heads = groups_heads ? call[kK].shape()[call.rank(kK) - 3] : 0;
   const auto spread = [&](const Operand& operand, int64_t rows, int64_t columns, bool shared) {
@@ -102,10 +105,10 @@ Operand Attention::prepare(Call& call) const {
   AttentionLayouts layouts{
       spread(out, queries, width, false), spread(call[kQ], queries, depth, false),
       spread(call[kK], depth, keys, true), spread(call[kV], keys, width, true)};
-  for (const Operand& extra : call.operands.subspan(kOwnInputs)) {
+  for (const Operand& extra : extras) {
     layouts.extras.push_back(spread(extra, queries, keys, false));
   }
-  call.schedule.launch(attention_kernel(layouts, score, guard, call.schedule.threads()), operands);
+  call.schedule.launch(attention_kernel(layouts, rest, guard, call.schedule.threads()), operands);
   return out;
 }
 

@@ -1,6 +1,7 @@
 // Convolution, as a matrix product whose rows are windows of the image.
 #include "ops/conv.h"
 
+#include "kernels/depthwise.h"
 #include "kernels/matrix_engine.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
@@ -103,6 +104,13 @@ Operand as_extra(Schedule& schedule, const Operand& operand, const Dims& shape, 
   return as_extra(schedule, schedule.to_order(full, channels_last(shape.size())), shape, groups);
 }
 
+void launch_depthwise(Schedule& schedule, const Product& product, const WindowGeometry& window,
+                      const Expr& epilogue, std::span<const Operand> operands) {
+  schedule.launch(depthwise_kernel({operands[1].layout, window, product.c, product.extras},
+                                   {epilogue, product.extras}, schedule.threads()),
+                  operands);
+}
+
 }  // namespace
 
 void check_filters(const Shape& filters, int64_t groups) {
@@ -188,6 +196,10 @@ Operand Conv::prepare(Call& call) const {
   if (form == Form::by_pixel && groups == 1 && int16_depth == 0 &&
       launch_winograd(schedule, product, geometry, epilogue, operands))
     return out;
+  if (form == Form::depthwise && has_depthwise_kernel(geometry)) {
+    launch_depthwise(schedule, product, geometry, epilogue, operands);
+    return out;
+  }
   launch_product(schedule, form == Form::depthwise ? "depthwise_conv" : "conv", std::move(product),
                  epilogue, operands);
   return out;

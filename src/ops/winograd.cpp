@@ -49,14 +49,17 @@ struct ChannelImportance {
 
 }  // namespace
 
+bool suits_winograd(const WindowGeometry& window) {
+  const Dims ones{1, 1};
+  return window.kernel == Dims{3, 3} && window.strides == ones && window.dilations == ones &&
+         std::ranges::max(window.pads_before + window.pads_after) <= 2;
+}
+
 bool launch_winograd(Schedule& schedule, const Product& product, const WindowGeometry& window,
                      const Expr& epilogue, std::span<const Operand> operands) {
   const Operand& image = operands[1];
-  const Dims ones{1, 1};
-  if (!schedule.algorithms().winograd || window.kernel != Dims{3, 3} || window.strides != ones ||
-      window.dilations != ones || std::ranges::max(window.pads_before + window.pads_after) > 2 ||
-      image.layout.numel() == 0 || count(operands) + 2 > kMaxOperands ||
-      !schedule.can_derive(operands[2])) {
+  if (!schedule.algorithms().winograd || !suits_winograd(window) || image.layout.numel() == 0 ||
+      count(operands) + 2 > kMaxOperands || !schedule.can_derive(operands[2])) {
     return false;
   }
   const int64_t m = best_winograd_tile(image.shape(), window, product.c.shape.back());

@@ -6,6 +6,8 @@
 
 namespace tilecast {
 
+bool suits_winograd(const WindowGeometry& window);
+
 /// Launches `product`, a convolution of one group whose operands are C, the image, the filters in
 /// panels and the extras, as a Winograd convolution. Returns false where that would not gain.
 bool launch_winograd(Schedule& schedule, const Product& product, const WindowGeometry& window,

@@ -1,5 +1,5 @@
-// Takes a few images at a time through a chain of convolutions, so that the values between them
-// stay in cache however large the batch is.
+// Takes a few images, or a band of one image's rows, at a time through a chain of convolutions, so
+// that the values between them stay in cache however large the batch or the image is.
 #pragma once
 
 #include <span>

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference as ref
-from helpers import Graph, check
+from helpers import Graph, check, load
 
 
 def attend(q, k, v, bias=0, scale=None):
@@ -36,3 +36,16 @@ def test_boolean_and_additive_masks(noise, shape):
         g.Attention(*inputs, g.input(bias > -0.5)): attend(q, k, v, as_bias(bias > -0.5)),
     }
     check(g, expected)
+
+
+@pytest.mark.parametrize("divisor", [4.0, 3.0])
+@pytest.mark.parametrize("bias_heads", [1, 4])
+def test_a_mask_that_heads_share_is_computed_once(noise, divisor, bias_heads):
+    g = Graph()
+    q, k, v = noise(2, 4, 33, 16), noise(2, 4, 16, 45), noise(2, 4, 45, 16)
+    bias, keep = noise(bias_heads, 33, 45), noise(2, 1, 1, 45) > -1
+    mask = g.Where(g.input(keep), g.input(bias), np.float64(-np.inf))
+    scores = g.Add(g.Div(g.MatMul(g.input(q), g.input(k)), divisor), mask)
+    y = g.MatMul(g.Softmax(scores), g.input(v))
+    check(g, {y: ref.softmax(q @ k / divisor + np.where(keep, bias, -np.inf)) @ v})
+    assert len(load(g.model(y)).plan(g.feeds)["steps"]) == (3 if bias_heads == 1 else 2)

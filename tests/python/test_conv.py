@@ -100,6 +100,27 @@ def test_random_geometry(rng, noise, seed):
     check_conv(noise, (2, group * channels, *sizes), group * filters, kernel, attributes)
 
 
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("side", "step"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+def test_depthwise_windows(rng, noise, side, step, seed):
+    pads = rng.integers(0, side // 2 + 1 if seed % 2 else side + 2, 4)
+    height, width = side + rng.integers(0, [12, 40])
+    channels = int(rng.choice([2, 16, 24, 50]))
+    attributes = {"group": channels, "strides": [1 + seed // 3, step], "pads": pads.tolist()}
+    check_conv(noise, (2, channels, height, width), channels, (side, side), attributes)
+
+
+@pytest.mark.parametrize("channels", [3, 8])
+@pytest.mark.parametrize("filters", [16, 24, 80, 96, 150])
+def test_long_lines_of_shallow_tiles(noise, channels, filters):
+    for kernel, attributes in ((1, 1), {}), ((2, 3), {}), ((3, 3), {"strides": [1, 2], **SAME}):
+        g = Graph()
+        y, v = add_conv(g, noise, (2, channels, 4, 171), filters, kernel, attributes)
+        skip = noise(*v.shape)
+        v = v + skip
+        check(g, {g.HardSwish(g.Add(y, g.input(skip))): v * np.clip(v / 6 + 0.5, 0, 1)}, LONG_SUM)
+
+
 @each_epilogue
 @pytest.mark.parametrize("name", ["1x1", "1x1_one_pixel", "3x3_deep", "grouped", "depthwise", "1d"])
 def test_epilogue(noise, name, epilogue):

@@ -252,9 +252,11 @@ def test_skipped_blocks_leave_the_answer_as_it_was(noise, masked, guard, poison)
 
 
 @pytest.mark.parametrize("network", [encoder, decoder])
-def test_no_kernel_of_a_transformer_stores_a_value_for_each_pair_of_tokens(rng, network):
-    plan = load(network()).plan(feeds_for(network, rng, 2, 77))
-    assert all(step["shape"].count(77) <= 1 for step in plan["steps"])
+def test_no_kernel_of_a_transformer_stores_the_scores_or_a_large_mask(rng, network):
+    model = load(network())
+    for batch, most in (2, 2 * 77 * 77), (50, 0):
+        for step in model.plan(feeds_for(network, rng, batch, 77))["steps"]:
+            assert step["shape"].count(77) <= 1 or np.prod(step["shape"]) <= most
 
 
 def test_the_memory_of_attention_is_linear_in_the_length(noise):

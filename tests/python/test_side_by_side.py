@@ -53,3 +53,25 @@ def test_a_large_batch_goes_through_a_block_in_parts(noise, skip_images):
     parts, whole = load(model), load(model, disable=["depth_first"])
     assert_same_bits(parts.run(g.feeds), whole.run(g.feeds))
     assert parts.plan(g.feeds)["arena_bytes"] < 0.6 * whole.plan(g.feeds)["arena_bytes"]
+
+
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"pads": [1] * 4},
+        {"pads": [0, 1, 2, 0], "strides": [2, 2]},
+        {"auto_pad": "SAME_UPPER", "strides": [2, 1], "dilations": [2, 1]},
+    ],
+    ids=["same", "strided", "dilated"],
+)
+def test_a_large_image_goes_through_a_block_in_bands(noise, window):
+    g = Graph()
+    wide = g.Relu(g.Conv(g.input(noise(2, 3, 203, 96)), noise(96, 3, 3, 3), pads=[1] * 4))
+    mixed = g.Conv(wide, noise(96, 1, 3, 3), noise(96), group=96, **window)
+    rows = 203 if "strides" not in window else 102
+    model = g.model(g.Mul(g.Conv(mixed, noise(8, 96, 1, 1)), g.input(noise(rows, 1))))
+    whole = load(model, disable=["depth_first"])
+    for threads in (1, 3):
+        assert_same_bits(load(model, threads=threads).run(g.feeds), whole.run(g.feeds))
+    arena = load(model, threads=1).plan(g.feeds)["arena_bytes"]
+    assert arena < 0.3 * whole.plan(g.feeds)["arena_bytes"]
