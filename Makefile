@@ -13,7 +13,7 @@ export PATH := $(abspath $(BUILD))/bin:$(PATH)
 export PYTHONPATH := $(abspath $(BUILD))/python
 CPP_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.h')
 
-.PHONY: build test run bench lint format packages clean
+.PHONY: build test test-models run bench lint format packages clean
 
 build: $(BUILD)/build.ninja
 	cmake --build $(BUILD) --parallel $(shell nproc)
@@ -37,6 +37,12 @@ else
 	@echo
 	tilecast profile models/vit-seeded.onnx $(ARGS)
 endif
+
+# Pretrained models, end to end. The first run downloads and exports them into models/zoo.
+test-models: build $(VENV)/bench.stamp
+	$(PY) -m bench.zoo.export
+	$(PY) -m pytest -q tests/models
+	$(PY) examples/generate_text.py --tokens 8
 
 bench: build $(VENV)/bench.stamp
 	$(PY) -m bench.export

@@ -4,13 +4,14 @@ import multiprocessing
 import os
 import signal
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
 from bench import engines
-from bench.reference import Reference
+from bench.reference import Arrays, Reference
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class Job:
     reference_path: Path
     threads: int
     avx2: bool
+    # In place of the engine's usual loader.
+    loader: Callable[[Path, Arrays, int], engines.Run] | None = None
 
 
 @dataclass(frozen=True)
@@ -85,9 +88,8 @@ def _serve(job: Job, connection: Connection) -> None:
     if job.avx2:
         os.environ.update(engines.AVX2_LIMITS[job.engine.partition("-")[0]])
     reference = Reference.load(job.reference_path)
-    run = (engines.LOADERS | engines.REDUCED)[job.engine](
-        job.model_path, reference.inputs, job.threads
-    )
+    load = job.loader or (engines.LOADERS | engines.REDUCED)[job.engine]
+    run = load(job.model_path, reference.inputs, job.threads)
     version = engines.module_of(job.engine).__version__
     connection.send(Loaded(version, reference.error(run()), reference.pretrained))
     while True:

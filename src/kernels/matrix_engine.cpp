@@ -30,6 +30,8 @@ constexpr int64_t kBlockTiles = 40;
 constexpr int64_t kStripFloats = 4 << 10;
 // The channelwise forms load a vector for every operation, and run at a fraction of the dot's rate.
 constexpr int64_t kChannelwiseCost = 4;
+// Fetching a weight from memory takes as long as this many operations, however few rows use it.
+constexpr int64_t kFetchCost = 24;
 
 enum OperandIndex : std::uint8_t { kC, kA, kB, kFirstExtra };
 
@@ -115,7 +117,10 @@ class Engine {
     passes_ = plan_passes(taps, depth, arithmetic_.pass_unit);
     const int64_t wide = kShallowBlock / std::max<int64_t>(b_rows_, 1) / kTileColumns;
     block_columns_ = dot ? std::max<int64_t>(wide, 1) * kTileColumns : columns_;
-    split(threads, flops() * (dot ? 1 : kChannelwiseCost));
+    const int64_t fetching = dot && p_.packed ? kFetchCost * b_rows_ * columns_ : 0;
+    split(threads, std::max(flops() * (dot ? 1 : kChannelwiseCost), fetching));
+    // So few rows have no arithmetic to hide a fetch behind, and the hardware streams B faster.
+    if (rows_ <= 2 && !p_.weights.is_coded()) p_.prefetches = false;
     if (!p_.tiling.empty()) follow(p_.tiling);
   }
 

@@ -106,6 +106,58 @@ Rule scaled_operand(int input) {
           }};
 }
 
+/// What `repeated`, [batch, heads, length, depth], was before each of its heads was repeated, with
+/// an axis of size 1 after the heads. Null unless it is made in that way.
+Node* before_repeating(const Node* repeated) {
+  if (repeated->op.as<Reshape>() == nullptr || repeated->rank() != 4) return nullptr;
+  const Node* expanded = repeated->inputs[0];
+  if (expanded->op.as<Expand>() == nullptr || expanded->rank() != 5) return nullptr;
+  Shape shape = expanded->shape();
+  const Shape merged{shape[0], shape[1] * shape[2], shape[3], shape[4]};
+  const std::vector<Dim> requested =
+      tracked_elements(repeated->inputs[1]->fact).value_or(std::vector<Dim>(4, -1));
+  // The length follows from the others.
+  for (const int axis : {0, 1, 3}) {
+    if (repeated->shape()[axis] != merged[axis] && requested[axis] != merged[axis]) return nullptr;
+  }
+  shape[2] = 1;
+  return expanded->inputs[0]->fact.shape == shape ? expanded->inputs[0] : nullptr;
+}
+
+Node* without_unit_axis(Node* x, Patch& p) {
+  Node* squeezed = p.add(Squeeze{}, {x, p.list({2})});
+  const bool undoes =
+      x->op.as<Unsqueeze>() != nullptr && x->inputs[0]->fact.shape == squeezed->shape();
+  return undoes ? x->inputs[0] : squeezed;
+}
+
+/// Heads of queries that share their keys and values read them in place, not from repeated copies.
+Rule shared_heads() {
+  const Pattern q = any();
+  const Pattern k = any();
+  const Pattern v = any();
+  const Pattern transposed =
+      op<Transpose>({k}, [](const Transpose& t) { return t.axes == Dims{0, 1, 3, 2}; });
+  return {"shared_heads", op<Attention>({q, transposed, v}),
+          [=](const Match& m, Patch& p) -> Node* {
+            Node* keys = before_repeating(m[k]);
+            Node* values = before_repeating(m[v]);
+            if (keys == nullptr || values == nullptr || m[q]->rank() != 4) return nullptr;
+            const Dim heads = m[q]->shape()[1];
+            if (!heads.known() || heads == 0 || m[k]->shape()[1] != heads ||
+                m[v]->shape()[1] != heads || m.root()->shape()[1] != heads ||
+                keys->shape()[1] != values->shape()[1]) {
+              return nullptr;
+            }
+            Attention op = *m.root()->op.as<Attention>();
+            op.groups_heads = true;
+            std::vector<Node*> inputs = m.root()->inputs;
+            inputs[1] = p.add(m[transposed]->op, {without_unit_axis(keys, p)});
+            inputs[2] = without_unit_axis(values, p);
+            return p.add(op, inputs);
+          }};
+}
+
 /// Whether a mask has a value for every pair of query and key.
 bool is_quadratic(const Node& mask) {
   return mask.rank() >= 2 && mask.shape().back() != 1 && mask.shape()[mask.rank() - 2] != 1;
@@ -147,7 +199,9 @@ Node* inline_mask(const Match& m, Patch& p) {
 
 }  // namespace
 
-std::vector<Rule> attention_rules() { return {attention(), scaled_operand(0), scaled_operand(1)}; }
+std::vector<Rule> attention_rules() {
+  return {attention(), scaled_operand(0), scaled_operand(1), shared_heads()};
+}
 
 std::vector<Rule> attention_mask_rules() {
   return {{"attention_mask", op<Attention>(), inline_mask}};

@@ -2,8 +2,12 @@
 #include <algorithm>
 
 #include "expr/formulas.h"
+#include "ops/conv.h"
+#include "ops/conv_transpose.h"
+#include "ops/moments.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
+#include "ops/views.h"
 #include "passes/expr_group.h"
 #include "passes/passes.h"
 
@@ -73,6 +77,38 @@ Rule affine() {
       }};
 }
 
+/// Whether a convolution lies shortly before `x`, so that its channels will lie side by side.
+bool follows_convolution(const Node* x) {
+  constexpr int kFarthest = 32;
+  std::vector<const Node*> found{x};
+  for (int i = 0; i < std::min(count(found), kFarthest); ++i) {
+    const Op& op = found[i]->op;
+    if (op.as<Conv>() != nullptr || op.as<ConvTranspose>() != nullptr) return true;
+    if (found[i]->rank() != x->rank() || op.as<Transpose>() != nullptr) continue;
+    found.insert(found.end(), found[i]->inputs.begin(), found[i]->inputs.end());
+  }
+  return false;
+}
+
+/// The rows of an instance norm then run across memory. Rather than transposing there and back, one
+/// pass takes the statistics, and the rest joins the elementwise work that follows.
+Node* split_instance_norm(const Match& m, Patch& p) {
+  const Normalize& norm = *m.root()->op.as<Normalize>();
+  const std::vector<Node*>& inputs = m.root()->inputs;
+  Node* x = inputs[0];
+  const int rank = x->shape().size();
+  if (rank < 3 || normalize_axis(norm.axis, rank) != 2 || !norm.centers || norm.adds ||
+      x->dtype() != DType::float32 || !x->shape()[1].evaluable() || !follows_convolution(x)) {
+    return nullptr;
+  }
+  const Dim channels = x->shape()[1];
+  Node* moments = p.add(Moments{norm.epsilon}, {x});
+  Node* factor = p.slice(moments, 1, channels, channels * 2);
+  if (inputs.size() > 1) factor = p.apply(Fn::mul, {factor, inputs[1]});
+  Node* y = p.apply(Fn::mul, {p.apply(Fn::sub, {x, p.slice(moments, 1, 0, channels)}), factor});
+  return inputs.size() > 2 ? p.apply(Fn::add, {y, inputs[2]}) : y;
+}
+
 /// A sum that no product has taken as its epilogue is made row by row inside the norm.
 Rule residual() {
   const Pattern a = any();
@@ -94,6 +130,10 @@ Rule residual() {
 }  // namespace
 
 std::vector<Rule> residual_norm_rules() { return {residual()}; }
+
+std::vector<Rule> instance_norm_rules() {
+  return {{"instance_norm", op<Normalize>(), split_instance_norm}};
+}
 
 std::vector<Rule> norm_rules() { return {layer_norm(), rms_norm(), affine()}; }
 

@@ -19,6 +19,7 @@ std::vector<std::vector<Rule>> stages() {
           view_rules(),
           activation_rules(),
           norm_rules(),
+          instance_norm_rules(),
           rotary_rules(),
           attention_rules(),
           scale_folding_rules(),

@@ -2,9 +2,19 @@
 
 import numpy as np
 import pytest
-from helpers import EXACT, FLOAT_MIN, LONG_SUM, Graph, assert_outputs, check, load, raises
+from helpers import (
+    EXACT,
+    FLOAT_MIN,
+    LONG_SUM,
+    Graph,
+    assert_outputs,
+    check,
+    load,
+    raises,
+    rounded,
+)
 from networks import decoder, encoder, feeds_for
-from reference import evaluate, softmax
+from reference import evaluate, normalize, softmax
 
 
 def plan_of(g, *outputs, **options):
@@ -325,3 +335,37 @@ def test_an_empty_batch_through_a_reshaped_product(noise):
     shape = g.Concat(g.Shape(x, end=1), [-1, 4], axis=0)
     y = g.Reshape(g.MatMul(g.Reshape(x, [-1, 4]), noise(4, 4)), shape)
     check(g, {y: np.zeros((0, 1, 4))})
+
+
+@pytest.mark.parametrize("shape", [(2, 19, 700), (1, 64, 23, 31), (3, 5, 2)], ids=str)
+@pytest.mark.parametrize("offset", [0, 300])
+def test_an_instance_norm_after_a_convolution_transposes_nothing(noise, shape, offset):
+    g = Graph()
+    channels, ones = shape[1], [1] * (len(shape) - 2)
+    x, (gain, shift) = rounded(noise(*shape) + offset), noise(2, channels)
+    same = np.eye(channels).reshape(channels, channels, *ones)
+    norm = g.InstanceNormalization(g.Conv(g.input(x), same), gain, shift)
+    y = g.Conv(g.Relu(norm), same)
+    gain, shift = (values.reshape(-1, *ones) for values in (gain, shift))
+    expected = normalize(x, tuple(range(2, x.ndim))) * gain + shift
+    check(g, {y: np.maximum(expected, 0)}, LONG_SUM if offset == 0 else (3e-4, 3e-4))
+    steps = [step["kernel"] for step in load(g.model(y)).plan(g.feeds)["steps"]]
+    assert " conv moments join_moments elementwise elementwise conv" in " ".join(["", *steps])
+
+
+@pytest.mark.parametrize("repeats_each", [True, False])
+@pytest.mark.parametrize("queries", [1, 9])
+def test_repeated_heads_are_read_in_place(noise, queries, repeats_each):
+    g = Graph()
+    q = g.input(noise(2, 6, queries, 8))
+
+    def repeated():
+        x = g.input(noise(2, 2, 7, 8), shape=[2, 2, "keys", 8])
+        length, heads = g.Shape(x, start=2, end=3), [2, 3] if repeats_each else [3, 2]
+        lifted = g.Unsqueeze(x, [2 if repeats_each else 1])
+        expanded = g.Expand(lifted, g.Concat([2, *heads], length, [8], axis=0))
+        return g.Reshape(expanded, g.Concat([2, 6], length, [8], axis=0))
+
+    scores = g.MatMul(q, g.Transpose(repeated(), perm=[0, 1, 3, 2]))
+    y = g.Transpose(g.MatMul(g.Softmax(scores), repeated()), perm=[0, 2, 1, 3])
+    assert (kernels(g, y) == ["attention"]) == repeats_each
