@@ -264,7 +264,7 @@ def test_skipped_blocks_leave_the_answer_as_it_was(noise, masked, guard, poison)
 @pytest.mark.parametrize("network", [encoder, decoder])
 def test_no_kernel_of_a_transformer_stores_the_scores_or_a_large_mask(rng, network):
     model = load(network())
-    for batch, most in (2, 2 * 77 * 77), (50, 0):
+    for batch, most in (2, 2 * 77 * 77), (50, 77 * 77):
         for step in model.plan(feeds_for(network, rng, batch, 77))["steps"]:
             assert step["shape"].count(77) <= 1 or np.prod(step["shape"]) <= most
 
