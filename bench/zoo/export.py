@@ -89,10 +89,10 @@ class Exporter:
         self._link("piper", PIPER, inputs)
 
     def kokoro(self) -> None:
-        # The phonemes and the voice are seeded: voices are files of their own.
-        random = np.random.default_rng(0)
-        ids = np.pad(random.integers(43, 69, (1, 30)), ((0, 0), (1, 1)))
-        style = random.normal(0, 0.1, (1, 256)).astype(np.float32)
+        tokenizer = json.loads(Path(hf_hub_download(KOKORO[0], "tokenizer.json")).read_bytes())
+        ids = np.array([[0, *(tokenizer["model"]["vocab"][sound] for sound in PHONEMES[:32]), 0]])
+        # Voices are files of their own, so this one is seeded.
+        style = np.random.default_rng(0).normal(0, 0.03, (1, 256)).astype(np.float32)
         inputs = {"input_ids": ids, "style": style, "speed": np.ones(1, np.float32)}
         self._link("kokoro", KOKORO, inputs)
 

@@ -1,16 +1,11 @@
 """Real models, end to end, against their references. `make test-models` downloads them first."""
 
-import os
-from pathlib import Path
-
 import pytest
 import tilecast as tc
 
 from bench import zoo
 from bench.reference import Reference
 from bench.zoo import decoding
-
-DIRECTORY = Path(os.environ.get("ZOO", zoo.DIRECTORY))
 
 
 def answer(model, entry, inputs):
@@ -21,10 +16,10 @@ def answer(model, entry, inputs):
 
 
 @pytest.mark.parametrize("name", zoo.MODELS)
-def test_the_references_answer_and_the_same_bits_from_a_file_on_one_thread(name, tmp_path):
+def test_the_answer_and_the_same_bits_from_a_file_on_one_thread(directory, name, tmp_path):
     entry = zoo.MODELS[name]
-    reference = Reference.load(entry.reference_path(DIRECTORY))
-    model = tc.load(entry.onnx_path(DIRECTORY), threads=2)
+    reference = Reference.load(entry.reference_path(directory))
+    model = tc.load(entry.onnx_path(directory), threads=2)
     outputs = answer(model, entry, reference.inputs)
     assert reference.error(outputs) <= entry.tolerance
 
@@ -36,8 +31,8 @@ def test_the_references_answer_and_the_same_bits_from_a_file_on_one_thread(name,
 
 
 @pytest.mark.parametrize("name", [name for name, entry in zoo.MODELS.items() if entry.prompt])
-def test_a_decoder_takes_its_whole_text_at_once_without_a_state(name):
+def test_a_decoder_takes_its_whole_text_at_once_without_a_state(directory, name):
     entry = zoo.MODELS[name]
-    reference = Reference.load(entry.reference_path(DIRECTORY))
-    outputs = tc.load(entry.onnx_path(DIRECTORY)).run(reference.inputs)
+    reference = Reference.load(entry.reference_path(directory))
+    outputs = tc.load(entry.onnx_path(directory)).run(reference.inputs)
     assert reference.error(outputs) <= entry.tolerance
