@@ -137,14 +137,14 @@ IntegerEpilogue::IntegerEpilogue(const Expr& expr, std::span<const Layout> extra
     : extras_(count(extras)) {
   const std::span<const Instruction> code = expr.code();
   HeadReader reader(code, extras);
-  head_ = reader.read();
-  if (!head_) {
+  std::optional<Requantization> head = reader.read();
+  if (!head) {
     middle_.emplace(expr);
     return;
   }
   const int last = count(code) - 1;
   if (const auto outer = reader.quantizing(); outer && outer->second == last) {
-    head_->outer = outer->first;
+    head->outer = outer->first;
   } else if (reader.value() != last) {
     const Expr rest = expr.rewrite([&](int index) {
       return index == reader.value() ? std::optional(no_epilogue()) : std::nullopt;
@@ -152,12 +152,13 @@ IntegerEpilogue::IntegerEpilogue(const Expr& expr, std::span<const Layout> extra
     tail_ = as_quantizing(rest.code(), count(rest.code()) - 1);
     middle_.emplace(tail_ ? rebuild(rest.code().first(tail_->operand + 1)) : rest);
   }
+  head_.emplace(*head);
 }
 
 void IntegerEpilogue::finish(const Plane& sums, const Plane* planes, int64_t rows, int64_t columns,
                              std::byte* scratch) const {
   if (head_ && !middle_) {
-    requantizer_(*head_, sums, planes, rows, columns);
+    (*head_)(sums, planes, rows, columns);
     return;
   }
   // The result, and then the inputs, of which the sums are the first.
@@ -165,7 +166,7 @@ void IntegerEpilogue::finish(const Plane& sums, const Plane* planes, int64_t row
   std::copy_n(planes, 1 + extras_, operands.begin() + 1);
   operands[0] = tail_ ? sums : planes[0];
   operands[1] = sums;
-  if (head_) requantizer_(*head_, sums, &operands[1], rows, columns);
+  if (head_) (*head_)(sums, &operands[1], rows, columns);
   if (middle_) middle_->run(operands.data(), rows, columns, scratch);
   if (tail_) quantize_bytes(planes[0], sums, rows, columns, tail_->scale, tail_->zero);
 }

@@ -23,9 +23,8 @@ class IntegerEpilogue {
 
  private:
   int extras_;
-  Requantizer requantizer_ = requantizer();
   // The three parts, of which any may be missing.
-  std::optional<Requantization> head_;
+  std::optional<Requantizer> head_;
   std::optional<ExprProgram> middle_;
   std::optional<ByteScaling> tail_;
 };

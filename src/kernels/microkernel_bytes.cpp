@@ -3,7 +3,6 @@
 
 #include "kernels/microkernel.h"
 #include "kernels/targets.h"
-#include "kernels/window_rows.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "kernels/microkernel_bytes.cpp"
@@ -27,21 +26,22 @@ struct ByteWords {
     return hn::Set(kInts, bits);
   }
 
-  static HWY_INLINE void put(Ints sum, float* to, bool adds) {
-    HWY_NAMESPACE::store(as_floats(adds ? sum + as_ints(load(to)) : sum), to);
-  }
-
   template <std::size_t kRows, std::size_t kVectors>
-  static HWY_INLINE void store(const std::array<std::array<Ints, kVectors>, kRows>& sums,
+  static HWY_INLINE void store(std::array<std::array<Ints, kVectors>, kRows>& sums,
                                const Tile& tile, Spot spot) {
-    const bool adds = tile.addends[0].data != nullptr;
-    const int64_t stride = tile.c_stride;
-    float* const c = spot.in(tile.c, stride);
-    TC_UNROLL
-    for (std::size_t i = 0; i < kRows * kVectors; ++i) {
-      put(sums[i / kVectors][i % kVectors], c + i / kVectors * stride + i % kVectors * kLanes,
-          adds);
+    const auto each = [&, stride = tile.c_stride, c = tile.c](const auto& visit) HWY_ATTR {
+      float* row = spot.in(c, stride);
+      TC_UNROLL
+      for (std::size_t r = 0; r < kRows; ++r, row += stride) {
+        asm volatile("" : "+r"(row));  // Keeps GCC from working out every address beforehand.
+        TC_UNROLL
+        for (std::size_t v = 0; v < kVectors; ++v) visit(sums[r][v], row + v * kLanes);
+      }
+    };
+    if (tile.addends[0].data != nullptr) {
+      each([](Ints& sum, float* at) HWY_ATTR { sum = sum + as_ints(load(at)); });
     }
+    each([](Ints& sum, float* at) HWY_ATTR { HWY_NAMESPACE::store(as_floats(sum), at); });
   }
 };
 
@@ -64,7 +64,17 @@ struct Vnni : ByteWords {
   }
 };
 
-void run_vnni(const Tile& tile) { Dots<Vnni>::run(tile); }
+/// Both halves of a word in one instruction.
+struct VnniShorts {
+  static HWY_INLINE Ints add(Ints sum, Ints value, Ints weights) {
+#if HWY_TARGET == HWY_AVX3
+    asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(value.raw), "v"(weights.raw));
+#else
+    asm("%{vex%} vpdpwssd %2, %1, %0" : "+x"(sum.raw) : "x"(value.raw), "x"(weights.raw));
+#endif
+    return sum;
+  }
+};
 
 /// The even bytes and then the odd ones, as int16. vpmaddubsw would take all four, but saturates.
 struct Widened : ByteWords {
@@ -107,42 +117,50 @@ struct Widened : ByteWords {
 };
 #endif
 
-// AVX-512 without VNNI takes the AVX2 kernel, unless AVX-512 is all that is built.
-#if HWY_TARGET != HWY_AVX3 || HWY_TARGET == HWY_STATIC_TARGET
-void run_widened(const Tile& tile) { Dots<Widened>::run(tile); }
-#endif
-
-/// Where row `r` of a tap starts. Rows beyond the tile repeat its last, so that loops unroll.
+/// Where row `r` of a tap starts.
 HWY_INLINE const std::uint8_t* tap_bytes(const Tile& tile, int64_t tap, int64_t r) {
-  return reinterpret_cast<const std::uint8_t*>(
-      tile.a[tap * tile.a_tap_step + std::min(r, tile.rows - 1)] + tile.tap_offsets[tap]);
+  return reinterpret_cast<const std::uint8_t*>(tile.a[tap * tile.a_tap_step + r] +
+                                               tile.tap_offsets[tap]);
 }
 
-void run_depthwise(const Tile& tile) {
-  std::array<std::array<const std::uint8_t*, kTileRows>, WindowRows::kMaxTaps> starts;
-  for (int64_t tap = 0; tap < tile.taps; ++tap) {
-    for (int r = 0; r < kTileRows; ++r) starts[tap][r] = tap_bytes(tile, tap, r);
-  }
-  const bool adds = tile.addends[0].data != nullptr;
-  const int64_t stride = tile.c_stride;
-  float* const c = tile.c;
+/// The rows from `first` on. A byte and its weight each have a word of their own.
+template <class Words, int kRows>
+HWY_INLINE void run_depthwise_rows(const Tile& tile, int64_t first) {
   for_each_place(tile.columns, [&](auto place) HWY_ATTR {
     const float* b = tile.b + place.at / kPanel * tile.panel_stride + place.at % kPanel;
-    std::array<Ints, kTileRows> sums;
-    sums.fill(hn::Zero(kInts));
+    std::array<std::array<Ints, 1>, kRows> sums;
+    sums.fill({hn::Zero(kInts)});
     for (int64_t tap = 0; tap < tile.taps; ++tap) {
       const Ints weights = as_ints(load(b + tap * kPanel));
       TC_UNROLL
-      for (int r = 0; r < kTileRows; ++r) {
-        sums[r] = Widened::add(sums[r], load_bytes(starts[tap][r], place), weights);
+      for (int r = 0; r < kRows; ++r) {
+        const Ints values = load_bytes(tap_bytes(tile, tap, first + r), place);
+        sums[r][0] = Words::add(sums[r][0], values, weights);
       }
     }
-    TC_UNROLL
-    for (int r = 0; r < kTileRows; ++r) {
-      if (r < tile.rows) ByteWords::put(sums[r], c + r * stride + place.at, adds);
-    }
+    ByteWords::store(sums, tile, {first, place.at});
   });
 }
+
+template <class Words>
+HWY_FLATTEN void run_depthwise(const Tile& tile) {
+  if (tile.rows == kTileRows) {
+    run_depthwise_rows<Words, kTileRows>(tile, 0);
+    return;
+  }
+  for (int64_t r = 0; r < tile.rows; ++r) run_depthwise_rows<Words, 1>(tile, r);
+}
+
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+void run_vnni(const Tile& tile) { Dots<Vnni>::run(tile); }
+void run_depthwise_vnni(const Tile& tile) { run_depthwise<VnniShorts>(tile); }
+#endif
+
+// AVX-512 without VNNI takes the AVX2 kernels, unless AVX-512 is all that is built.
+#if HWY_TARGET != HWY_AVX3 || HWY_TARGET == HWY_STATIC_TARGET
+void run_widened(const Tile& tile) { Dots<Widened>::run(tile); }
+void run_depthwise_widened(const Tile& tile) { run_depthwise<Widened>(tile); }
+#endif
 
 HWY_INLINE F larger_bytes(F a, F b) {
 #if HWY_TARGET == HWY_SCALAR
@@ -178,12 +196,19 @@ HWY_AFTER_NAMESPACE();
 namespace tilecast {
 
 Microkernel microkernel_bytes(Combine combine) {
-  if (combine == Combine::depthwise) return TC_DISPATCH(run_depthwise);
   if (combine == Combine::maximum) return TC_DISPATCH(run_maximum);
-  const Microkernel widened =
-      choose_target(&HWY_STATIC_DISPATCH(run_widened), HWY_CHOOSE_AVX2(run_widened), nullptr);
-  return cpu().vnni ? choose_target(widened, HWY_CHOOSE_AVX2(run_vnni), HWY_CHOOSE_AVX3(run_vnni))
-                    : widened;
+  const auto choose = [](Microkernel baseline, Microkernel avx2, Microkernel avx2_vnni,
+                         Microkernel avx512_vnni) {
+    const Microkernel widened = choose_target(baseline, avx2, nullptr);
+    return cpu().vnni ? choose_target(widened, avx2_vnni, avx512_vnni) : widened;
+  };
+  if (combine == Combine::depthwise) {
+    return choose(&HWY_STATIC_DISPATCH(run_depthwise_widened),
+                  HWY_CHOOSE_AVX2(run_depthwise_widened), HWY_CHOOSE_AVX2(run_depthwise_vnni),
+                  HWY_CHOOSE_AVX3(run_depthwise_vnni));
+  }
+  return choose(&HWY_STATIC_DISPATCH(run_widened), HWY_CHOOSE_AVX2(run_widened),
+                HWY_CHOOSE_AVX2(run_vnni), HWY_CHOOSE_AVX3(run_vnni));
 }
 
 }  // namespace tilecast

@@ -2,6 +2,7 @@
 #include "kernels/requantize.h"
 
 #include <cmath>
+#include <cstring>
 
 #include "kernels/targets.h"
 
@@ -19,136 +20,128 @@ namespace {
 /// Adding this rounds a small float to the nearest even, and leaves that number in the low bits.
 constexpr float kRounder = 0x1.8p23F;
 
-/// Rounds values that have been divided by their scale to the steps that a byte has.
+/// Rounds values that have been divided by their scale, and bounded, to whole steps.
 class Steps {
  public:
-  HWY_INLINE Steps(float zero, float low = -kInfinity, float high = kInfinity)
-      : low_(splat(std::clamp(low, -zero, 255 - zero))),
-        high_(splat(std::clamp(high, -zero, 255 - zero))),
+  HWY_INLINE Steps(const Requantization::Bounds& bounds, float zero)
+      : low_(splat(bounds.low)),
+        high_(splat(bounds.high)),
         origin_(as_ints(splat(kRounder - zero))) {}
-  HWY_INLINE Steps(const ByteScaling& how, const Requantization::Bounds& bounds)
-      : Steps(how.zero, bounds.low / how.scale, bounds.high / how.scale) {}
 
   HWY_INLINE F from_zero(F x) const { return rounded(x) - splat(kRounder); }
   HWY_INLINE Ints byte(F x) const { return as_ints(rounded(x)) - origin_; }
+  /// No rounding, and NaN stays.
+  HWY_INLINE F bounded(F x) const { return element::at_most(element::at_least(x, low_), high_); }
 
  private:
-  /// NaN becomes the lower bound.
   HWY_INLINE F rounded(F x) const { return hn::Min(hn::Max(x, low_), high_) + splat(kRounder); }
 
   F low_, high_;
   Ints origin_;
 };
 
-/// One tile on its way out, a vector of columns at a time. Rows beyond it repeat its last.
-class TileRequantizer {
+/// A value for each column. Its lanes hold the bits of the values, whatever their type.
+class Columns {
  public:
-  HWY_INLINE TileRequantizer(const Requantization& how, const Plane& sums, const Plane* planes,
-                             int64_t rows)
-      : how_(how),
-        planes_(planes),
-        // Each scale is folded into the step before it.
-        outer_factor_(how.outer ? 1 / how.outer->scale : 1),
-        first_factor_(how.inner ? 1 / how.inner->scale : outer_factor_),
-        inner_(how.inner.value_or(kUnit), how.inner_bounds),
-        outer_(how.outer.value_or(kUnit), how.bounds) {
-    const int64_t residual_size = how.residual_scaling ? 1 : sizeof(float);
-    for (int r = 0; r < kTileRows; ++r) {
-      const int64_t row = std::min<int64_t>(r, rows - 1);
-      sums_[r] = sums.from(row, 0, sizeof(float)).as<float>();
-      residuals_[r] = planes[how.residual].from(row, 0, residual_size).data;
-      results_[r] = planes[0].from(row, 0, how.outer ? 1 : sizeof(float)).data;
-      if (how.row_sums != 0) {
-        row_sums_[r] = *planes[how.row_sums].from(row, 0, sizeof(float)).as<std::int32_t>();
-      }
+  template <class T>
+  HWY_INLINE Columns(const Requantization::ByColumn<T>& values, const Plane* planes) {
+    const Plane& plane = planes[values.operand];
+    if (values.operand != 0 && plane.column_stride != 0) {
+      list_ = plane.as<float>();
+    } else {
+      one_ = values.operand != 0 ? plane.data : static_cast<const void*>(&values.constant);
     }
   }
 
-  HWY_INLINE void run(auto place) const {
-    Rows x = scaled(place);
-    if (how_.inner) {
-      const F step = splat(how_.inner->scale * outer_factor_);
-      each([&](int r) HWY_ATTR { x[r] = inner_.from_zero(x[r]) * step; });
-    }
-    if (how_.residual != 0) add_residual(x, place);
-    if (how_.outer) {
-      each([&](int r) HWY_ATTR {
-        store_bytes(outer_.byte(x[r]), reinterpret_cast<std::uint8_t*>(results_[r]), place);
-      });
-      return;
-    }
-    each([&](int r) HWY_ATTR {
-      const F y = element::at_least(x[r], splat(how_.bounds.low));
-      place.store(element::at_most(y, splat(how_.bounds.high)),
-                  reinterpret_cast<float*>(results_[r]));
-    });
+  HWY_INLINE F at(auto place) const {
+    if (list_ != nullptr) return place.load(list_);
+    float bits = 0;
+    std::memcpy(&bits, one_, sizeof bits);
+    return splat(bits);
   }
 
  private:
-  using Rows = std::array<F, kTileRows>;
-  static constexpr ByteScaling kUnit{0, 1, 0};
-
-  static HWY_INLINE void each(const auto& visit) {
-    TC_UNROLL
-    for (int r = 0; r < kTileRows; ++r) visit(r);
-  }
-
-  /// The bits of the values, whatever their type.
-  template <class T>
-  HWY_INLINE F by_column(const Requantization::ByColumn<T>& values, auto place) const {
-    if (values.operand == 0) return splat(std::bit_cast<float>(values.constant));
-    const Plane& plane = planes_[values.operand];
-    return plane.column_stride == 0 ? splat(*plane.as<float>()) : place.load(plane.as<float>());
-  }
-
-  HWY_INLINE Rows scaled(auto place) const {
-    std::array<Ints, kTileRows> whole;
-    const Ints offset = as_ints(by_column(how_.offset, place));
-    each([&](int r) HWY_ATTR { whole[r] = as_ints(load(sums_[r] + place.at)) + offset; });
-    if (how_.row_sums != 0) {
-      const Ints factor = as_ints(by_column(how_.row_factor, place));
-      each([&](int r) HWY_ATTR { whole[r] = whole[r] + factor * hn::Set(kInts, row_sums_[r]); });
-    }
-    const F scale = by_column(how_.scale, place) * splat(first_factor_);
-    const F bias = by_column(how_.bias, place) * splat(first_factor_);
-    Rows x;
-    each([&](int r) HWY_ATTR { x[r] = hn::MulAdd(hn::ConvertTo(kFloats, whole[r]), scale, bias); });
-    return x;
-  }
-
-  HWY_INLINE void add_residual(Rows& x, auto place) const {
-    const ByteScaling scaling = how_.residual_scaling.value_or(kUnit);
-    const F factor = splat(scaling.scale * outer_factor_);
-    if (!how_.residual_scaling) {
-      each([&](int r) HWY_ATTR {
-        x[r] = hn::MulAdd(place.load(reinterpret_cast<const float*>(residuals_[r])), factor, x[r]);
-      });
-      return;
-    }
-    each([&](int r) HWY_ATTR {
-      const Ints bytes = load_bytes(reinterpret_cast<const std::uint8_t*>(residuals_[r]), place);
-      x[r] = hn::MulAdd(hn::ConvertTo(kFloats, bytes) - splat(scaling.zero), factor, x[r]);
-    });
-  }
-
-  const Requantization how_;
-  const Plane* planes_;
-  float outer_factor_, first_factor_;
-  Steps inner_, outer_;
-  std::array<const float*, kTileRows> sums_;
-  std::array<std::byte*, kTileRows> residuals_, results_;
-  std::array<std::int32_t, kTileRows> row_sums_{};
+  const float* list_ = nullptr;
+  const void* one_ = nullptr;
 };
 
-HWY_FLATTEN void requantize(const Requantization& how, const Plane& sums, const Plane* planes,
-                            int64_t rows, int64_t columns) {
-  const TileRequantizer tile(how, sums, planes, rows);
-  for_each_place(columns, [&](auto place) HWY_ATTR { tile.run(place); });
+HWY_NOINLINE void add_row_terms(const Requantization& how, const Plane& sums, const Plane* planes,
+                                int64_t rows, int64_t columns) {
+  const Columns factors(how.row_factor, planes);
+  for (int64_t r = 0; r < rows; ++r) {
+    float* row = sums.as<float>() + r * sums.row_stride;
+    const Plane& terms = planes[how.row_sums];
+    const Ints term = hn::Set(kInts, terms.as<std::int32_t>()[r * terms.row_stride]);
+    for_each_place(columns, [&](auto place) HWY_ATTR {
+      const Ints sum = as_ints(load(row + place.at)) + term * as_ints(factors.at(place));
+      store(as_floats(sum), row + place.at);
+    });
+  }
+}
+
+/// `Residual` and `Result` are float or bytes, and the first may be void.
+template <bool kInner, class Residual, class Result>
+HWY_FLATTEN void requantize(const Requantizer::Folded& folded, const Plane& sums,
+                            const Plane* planes, int64_t rows, int64_t columns) {
+  const Requantization& how = folded.how;
+  if (how.row_sums != 0) add_row_terms(how, sums, planes, rows, columns);
+  const Columns offsets(how.offset, planes);
+  const Columns scales(how.scale, planes);
+  const Columns biases(how.bias, planes);
+  const Steps inner(how.inner_bounds, 0);
+  const Steps outer(how.bounds, how.outer ? how.outer->zero : 0);
+  const F first_factor = splat(folded.first_factor);
+  const F inner_factor = splat(folded.inner_factor);
+  const F residual_factor = splat(folded.residual_factor);
+  const F residual_term =
+      splat(how.residual_scaling ? -how.residual_scaling->zero * folded.residual_factor : -0.0F);
+  const Plane from = sums;
+  const Plane residuals = planes[how.residual];
+  const Plane results = planes[0];
+
+  for_each_place(columns, [&](auto place) HWY_ATTR {
+    const Ints offset = as_ints(offsets.at(place));
+    const F scale = scales.at(place) * first_factor;
+    const F bias = hn::MulAdd(biases.at(place), first_factor, kInner ? splat(0) : residual_term);
+    for (int64_t r = 0; r < rows; ++r) {
+      const Ints sum = as_ints(load(from.as<float>() + r * from.row_stride + place.at)) + offset;
+      F x = hn::MulAdd(hn::ConvertTo(kFloats, sum), scale, bias);
+      if constexpr (kInner) x = hn::MulAdd(inner.from_zero(x), inner_factor, residual_term);
+      if constexpr (std::is_same_v<Residual, float>) {
+        x = hn::MulAdd(place.load(residuals.as<float>() + r * residuals.row_stride),
+                       residual_factor, x);
+      } else if constexpr (!std::is_void_v<Residual>) {
+        const Ints bytes = load_bytes(residuals.as<Residual>() + r * residuals.row_stride, place);
+        x = hn::MulAdd(hn::ConvertTo(kFloats, bytes), residual_factor, x);
+      }
+      Result* result = results.as<Result>() + r * results.row_stride;
+      if constexpr (std::is_same_v<Result, float>) {
+        place.store(outer.bounded(x), result);
+      } else {
+        store_bytes(outer.byte(x), result, place);
+      }
+    }
+  });
+}
+
+template <bool kInner, class Result>
+Requantizer::Function requantize_with(const Requantization& how) {
+  if (how.residual == 0) return &requantize<kInner, void, Result>;
+  return how.residual_scaling ? &requantize<kInner, std::uint8_t, Result>
+                              : &requantize<kInner, float, Result>;
+}
+
+Requantizer::Function requantize_function(const Requantization& how) {
+  if (how.outer) {
+    return how.inner ? requantize_with<true, std::uint8_t>(how)
+                     : requantize_with<false, std::uint8_t>(how);
+  }
+  return how.inner ? requantize_with<true, float>(how) : requantize_with<false, float>(how);
 }
 
 void quantize_rows(const Plane& out, const Plane& in, int64_t rows, int64_t columns, float scale,
                    float zero) {
-  const Steps steps(zero);
+  const Steps steps({-zero, 255 - zero}, zero);
   for (int64_t r = 0; r < rows; ++r) {
     const float* from = in.from(r, 0, sizeof(float)).as<float>();
     auto* to = out.from(r, 0, 1).as<std::uint8_t>();
@@ -189,7 +182,20 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace tilecast {
 
-Requantizer requantizer() { return TC_DISPATCH(requantize); }
+Requantizer::Requantizer(const Requantization& how)
+    : folded_{how}, run_(TC_DISPATCH(requantize_function)(how)) {
+  const float outer = how.outer ? 1 / how.outer->scale : 1;
+  folded_.first_factor = how.inner ? 1 / how.inner->scale : outer;
+  folded_.inner_factor = how.inner ? how.inner->scale * outer : 1;
+  folded_.residual_factor = how.residual_scaling ? how.residual_scaling->scale * outer : outer;
+  const auto in_steps = [](Requantization::Bounds& bounds, const ByteScaling& grid) {
+    for (float* bound : {&bounds.low, &bounds.high}) {
+      *bound = std::clamp(*bound / grid.scale, -grid.zero, 255 - grid.zero);
+    }
+  };
+  if (how.inner) in_steps(folded_.how.inner_bounds, *how.inner);
+  if (how.outer) in_steps(folded_.how.bounds, *how.outer);
+}
 
 void quantize_bytes(const Plane& out, const Plane& in, int64_t rows, int64_t columns, float scale,
                     float zero) {

@@ -38,11 +38,27 @@ struct Requantization {
   std::optional<ByteScaling> outer;  ///< If missing, the result is float32.
 };
 
-/// Does all that to at most kTileRows of `sums`, whose rows are padded to whole panels. The result
-/// may replace the sums or the residual.
-using Requantizer = void (*)(const Requantization& how, const Plane& sums, const Plane* planes,
-                             int64_t rows, int64_t columns);
-Requantizer requantizer();
+/// Does all that to tiles of sums, whose rows are padded to whole panels.
+class Requantizer {
+ public:
+  explicit Requantizer(const Requantization& how);
+
+  /// The result may replace the sums or the residual.
+  void operator()(const Plane& sums, const Plane* planes, int64_t rows, int64_t columns) const {
+    run_(folded_, sums, planes, rows, columns);
+  }
+
+  /// Each scale is folded into the step before it, so values and bounds count in steps.
+  struct Folded {
+    Requantization how;
+    float first_factor, inner_factor, residual_factor;
+  };
+  using Function = void (*)(const Folded&, const Plane&, const Plane*, int64_t, int64_t);
+
+ private:
+  Folded folded_;
+  Function run_;
+};
 
 /// quantize_linear from float32 to uint8, on planes with contiguous rows.
 void quantize_bytes(const Plane& out, const Plane& in, int64_t rows, int64_t columns, float scale,
