@@ -146,9 +146,12 @@ Node* gather_block_quantized(NodeImporter& n) {
 
 void add_coded_weight_importers(ImporterTable& table) {
   table.insert({
-      {"com.microsoft.GatherBlockQuantized", {gather_block_quantized}},
-      {"com.microsoft.MatMulBnb4", {matmul_bnb4}},
-      {"com.microsoft.MatMulNBits", {matmul_nbits}},
+      {"com.microsoft.GatherBlockQuantized",
+       {gather_block_quantized, 1, "quantize_axis must come after gather_axis", true}},
+      {"com.microsoft.MatMulBnb4",
+       {matmul_bnb4, 1, "constant weights, with K a multiple of 8; no training"}},
+      {"com.microsoft.MatMulNBits",
+       {matmul_nbits, 1, "2, 4 or 8 bits; A is never quantised, whatever accuracy_level allows"}},
   });
 }
 

@@ -268,6 +268,19 @@ Node* qembed_norm(NodeImporter& n, const Import& embed_norm) {
   return import_on(n, embed_norm, inputs);
 }
 
+/// Its weights are transposed, and have a scale for each direction or for each column of one.
+Node* dynamic_quantize_lstm(NodeImporter& n, const Import& lstm) {
+  std::vector<Node*> inputs;
+  for (int i = 0; i < 8; ++i) inputs.push_back(n.optional_input(i));
+  for (const int i : {1, 2}) {
+    const Term weights = n.term(i).transpose({0, 2, 1});
+    const auto spread = [&](int index) { return n.term(index).reshape({weights.size(0), -1, 1}); };
+    inputs[i] = n.map({weights, spread(6 + 2 * i), spread(7 + 2 * i)},
+                      [](Args x) { return dequantize_linear(x[0], x[1], x[2]); });
+  }
+  return import_on(n, lstm, inputs);
+}
+
 }  // namespace
 
 Node* dequantize_blocks(Builder& b, Node* x, Node* scale, Node* zero, int64_t axis, int64_t block) {
@@ -296,15 +309,21 @@ void add_quantized_importers(ImporterTable& table) {
   const auto unary = [&](std::string_view type) {
     return by([](N& n, const Import& plain) { return on_image(n, plain, 3); }, type);
   };
+  const Importer quantizing{quantize_linear_node, 1, "to integers of 8 or 16 bits"};
+  const Importer dequantizing{dequantize_linear_node, 1,
+                              "integers of 2 or 4 bits must be initializers", true};
+  Importer lstm = by(dynamic_quantize_lstm, "LSTM");
+  lstm.limits = "only the weights are quantised, not the activations";
   table.insert({
+      {"com.microsoft.DynamicQuantizeLSTM", lstm},
       {"ConvInteger", by(conv_integer, "Conv")},
-      {"DequantizeLinear", {dequantize_linear_node}},
+      {"DequantizeLinear", dequantizing},
       {"DynamicQuantizeLinear", {dynamic_quantize_linear}},
       {"MatMulInteger", {matmul_integer}},
       {"QLinearConv", by(qlinear_conv, "Conv")},
       {"QLinearMatMul", {qlinear_matmul}},
-      {"QuantizeLinear", {quantize_linear_node}},
-      {"com.microsoft.DequantizeLinear", {dequantize_linear_node}},
+      {"QuantizeLinear", quantizing},
+      {"com.microsoft.DequantizeLinear", dequantizing},
       {"com.microsoft.DynamicQuantizeMatMul", {dynamic_quantize_matmul}},
       {"com.microsoft.MatMulIntegerToFloat", {matmul_integer_to_float}},
       {"com.microsoft.QAttention", by(qattention, "com.microsoft.Attention")},
@@ -322,7 +341,7 @@ void add_quantized_importers(ImporterTable& table) {
       {"com.microsoft.QLinearSigmoid", unary("Sigmoid")},
       {"com.microsoft.QLinearSoftmax", {qlinear_softmax}},
       {"com.microsoft.QLinearWhere", {qlinear_where}},
-      {"com.microsoft.QuantizeLinear", {quantize_linear_node}},
+      {"com.microsoft.QuantizeLinear", quantizing},
   });
   add_coded_weight_importers(table);
 }

@@ -247,8 +247,10 @@ class GraphImporter {
     std::vector<Value> inputs;
     const bool imported = attempt(source.type, in_quotes(source.name), [&] {
       const FunctionProto* function = function_for(node);
-      if (function == nullptr) importer_for(node);
-      for (const std::string_view name : node.inputs) inputs.push_back(scope.value(name));
+      const bool takes_codes = function == nullptr && importer_for(node).takes_codes;
+      for (const std::string_view name : node.inputs) {
+        inputs.push_back(takes_codes ? scope.value_or_codes(name) : scope.value(name));
+      }
       const std::vector<Value> outputs = function != nullptr
                                              ? call_function(scope, *function, node, inputs)
                                              : apply_operator(scope, node, inputs);

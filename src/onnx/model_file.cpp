@@ -141,6 +141,27 @@ Tensor ModelFile::read(const TensorProto& tensor) {
   }
 }
 
+Tensor ModelFile::read_codes(const TensorProto& tensor) {
+  const std::string type = type_name(tensor.data_type);
+  if (!type.ends_with("int4") && !type.ends_with("int2")) return {};
+  const int bits = type.back() - '0';
+  const int sign = type.front() == 'u' ? 0 : 1 << (bits - 1);
+  const Layout layout = Layout::dense({tensor.dims.begin(), tensor.dims.end()});
+  const int64_t size = layout.numel();
+  TensorProto packed = tensor;
+  packed.data_type = std::ranges::find(kTypeNames, "uint8") - kTypeNames.begin();
+  packed.dims = {ceil_div(size, 8 / bits)};
+  const Tensor bytes = read(packed);
+  const Tensor codes = empty_in(layout.shape, DType::int8, allocate_unpooled);
+  const auto* from = bytes.data<std::uint8_t>();
+  auto* to = codes.mutable_data<std::int8_t>();
+  for (int64_t i = 0; i < size; ++i) {
+    const int code = (from[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1);
+    to[i] = static_cast<std::int8_t>((code ^ sign) - sign);
+  }
+  return codes;
+}
+
 const InputFile& ModelFile::external_file(std::string_view location) {
   check(!file_.in_memory(),
         "its data is in the file \"{}\"; load the model from its path, so that this can be found",

@@ -27,6 +27,8 @@ class ModelFile {
 
   /// A copy in memory of its own.
   Tensor read(const TensorProto& tensor);
+  /// Integers of 2 or 4 bits as int8. It is undefined for any other type.
+  Tensor read_codes(const TensorProto& tensor);
 
  private:
   const InputFile& external_file(std::string_view location);

@@ -128,6 +128,7 @@ struct Importer {
   std::function<Node*(NodeImporter&)> import;
   int64_t since = 1;             ///< The first opset in which it means what is imported.
   std::string_view limits = {};  ///< For the manual: what is refused, or unlike other engines.
+  bool takes_codes = false;  ///< Whether initializers of 2-bit or 4-bit integers may come as int8.
 };
 
 /// By operator type, after its domain and a dot unless that is the default one.

@@ -105,6 +105,17 @@ Value Scope::value(std::string_view name) {
   return value;
 }
 
+Value Scope::value_or_codes(std::string_view name) {
+  const Scope* scope = this;
+  while (scope != nullptr && !scope->values_.contains(name) &&
+         scope->initializer(name) == nullptr) {
+    scope = scope->outer_;
+  }
+  const bool unread = scope != nullptr && !scope->values_.contains(name);
+  const Tensor codes = unread ? file_.read_codes(*scope->initializer(name)) : Tensor();
+  return codes.defined() ? graph_.constant(codes) : value(name);
+}
+
 const TensorProto* Scope::initializer(std::string_view name) const {
   return find_or_none(initializers_, name);
 }

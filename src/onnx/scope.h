@@ -24,6 +24,8 @@ class Scope {
   void redefine(std::string_view name, Node* node) { values_[name] = node; }
   /// An initializer is read when it is first used. An empty name gives no value.
   Value value(std::string_view name);
+  /// The same, but an initializer of 2-bit or 4-bit integers is read too, as int8.
+  Value value_or_codes(std::string_view name);
 
   /// Null if there is none of that name in this scope itself.
   const TensorProto* initializer(std::string_view name) const;

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference as ref
-from helpers import EXACT, LONG_SUM, assert_same_bits, check, load, raises, sample
+from helpers import EXACT, LONG_SUM, Graph, assert_same_bits, check, load, raises, sample
 from quantized import BYTES, Quantized, dequantize, quantize, quantize_dynamically
 
 # The image, the filters and the attributes.
@@ -318,6 +318,19 @@ def test_quantized_embeddings_and_attention(g, noise):
     normalized = ref.normalize(real[0][ids] + real[1][:3] + real[2][segments]) * real[3] + real[4]
     check(g, {attended: heads.swapaxes(1, 2).reshape(2, 5, 16), embedded: normalized})
     assert g.algorithms(attended) == ["int8"] * 2
+
+
+def test_a_quantized_lstm_is_the_lstm_of_its_dequantized_weights(g, rng, noise):
+    x, bias = g.input(noise(5, 2, 6)), noise(2, 32)
+    w, r = sample(rng, "int8", 2, 6, 16), sample(rng, "uint8", 2, 4, 16)
+    w_grid, r_grid = g.grid("int8", -8, 2, 16), g.grid("uint8", -8, 2)
+    how = {"hidden_size": 4, "direction": "bidirectional"}
+    y = g.ms("DynamicQuantizeLSTM", x, w, r, bias, *[None] * 4, *w_grid, *r_grid, **how)
+    w = dequantize(w.swapaxes(1, 2), *(p[..., None] for p in w_grid))
+    r = dequantize(r.swapaxes(1, 2), *(p[:, None, None] for p in r_grid))
+    plain = Graph()
+    expected = plain.LSTM(plain.input(g.feeds[x]), w, r, bias, **how)
+    check(g, {y: ref.evaluate(plain.model(expected), plain.feeds)[0]})
 
 
 def test_mismatched_operands_are_refused(g, rng):

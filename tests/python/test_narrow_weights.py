@@ -117,13 +117,31 @@ def test_dequantized_weights_stay_bytes(g, noise, dtype, depth, axis, rows):
     assert g.algorithms(y) == ["8-bit weights"]
 
 
+@pytest.mark.parametrize("dtype", ["int4", "uint4", "int2", "uint2"])
 @pytest.mark.parametrize(("block", "algorithm"), [(32, "4-bit weights"), (4, "direct")])
-def test_dequantized_blocks_take_the_bits_that_they_need(g, rng, noise, block, algorithm):
-    x, w = noise(2, 96), rng.integers(-8, 8, (96, 20), np.int8)
-    scales = noise(96 // block, 20)
-    y = g.MatMul(g.input(x), g.DequantizeLinear(w, scales, axis=0, block_size=block))
-    check(g, {y: x @ (w * scales.repeat(block, 0))}, LONG_SUM)
-    assert g.algorithms(y) == [algorithm]
+def test_initializers_of_a_few_bits(g, rng, noise, block, algorithm, dtype):
+    dtype = getattr(ml_dtypes, dtype)
+    limits = ml_dtypes.iinfo(dtype).min, ml_dtypes.iinfo(dtype).max + 1
+    w, zeros = rng.integers(*limits, (96, 21)), rng.integers(*limits, (96 // block, 21))
+    x, scales = noise(2, 96), noise(*zeros.shape)
+    name = g.input(x)
+    for zero in (zeros, None):
+        operands = w.astype(dtype), scales, None if zero is None else zero.astype(dtype)
+        y = g.MatMul(name, g.DequantizeLinear(*operands, axis=0, block_size=block))
+        shifted = w if zero is None else w - zero.repeat(block, 0)
+        check(g, {y: x @ (shifted * scales.repeat(block, 0))}, LONG_SUM)
+        assert g.algorithms(y) == [algorithm]
+
+
+def test_a_table_of_int4_is_gathered_but_nothing_is_quantized_to_it(g, rng, noise):
+    table, scales = rng.integers(-8, 8, (9, 40)), noise(9, 3)
+    stored = table.astype(ml_dtypes.int4)
+    y = g.ms("GatherBlockQuantized", stored, g.input([8, 2]), scales, block_size=16)
+    check(g, {y: (table * scales.repeat(16, 1)[:, :40])[[8, 2]]})
+    grid = g.constant(1.0), g.constant(stored[0, 0])
+    rounded = g.DequantizeLinear(g.QuantizeLinear(y, *grid), *grid)
+    with raises(NotImplementedError, "int4"):
+        load(g.model(rounded))
 
 
 @pytest.mark.parametrize("half", HALVES)
