@@ -80,8 +80,8 @@ Arithmetic arithmetic_of(const Product& p) {
     return {microkernel_int16(), "int16", DType::int16, 2, kQuantBlockWords, nullptr, true};
   }
   if (p.bytes) {
-    return {microkernel_bytes(p.combine), "int8", DType::int8,
-            p.combine == Combine::depthwise ? 1 : 4};
+    const bool dot = p.combine == Combine::dot;
+    return {microkernel_bytes(p.combine), "int8", DType::int8, dot ? 4 : 1, 1, nullptr, dot};
   }
   const int64_t bits = p.weights.bits();
   if (bits == 32)
@@ -207,10 +207,12 @@ class Engine {
     return in_place ? 0 : passes_.front().b_rows() * block_columns_ * kFloat;
   }
 
-  // Integer sums wait in the scratch memory: a tile of them, or a block if there are more passes.
-  int64_t sums_stride() const { return round_up(block_columns_, kPanel); }
+  // Integer sums wait in the scratch memory: up to two strips, or a block if there are more passes.
+  int64_t sums_stride() const { return round_up(std::min(block_columns_, columns_), kPanel); }
   int64_t sums_bytes() const {
-    const int64_t tiles = passes_.size() > 1 ? ceil_div(tiles_, row_blocks_) : 1;
+    const int64_t tiles = passes_.size() > 1
+                              ? ceil_div(tiles_, row_blocks_)
+                              : 2 * ceil_div(kStripFloats, kTileRows * sums_stride());
     return epilogue_.of_integers() ? tiles * kTileRows * sums_stride() * kFloat : 0;
   }
 
@@ -329,7 +331,9 @@ class Engine {
     const int64_t short_tile = rows_ / tiles_;
     const int64_t long_tiles = rows_ % tiles_;
     const int64_t first_row = even_part(rows_, tiles_, block.tiles.begin).begin;
-    const int64_t strip_rows = kStripFloats / std::max(tile.columns, tile.depth);
+    const std::optional<IntegerEpilogue>& integer = epilogue_.of_integers();
+    const int64_t strip_rows =
+        kStripFloats / std::max(integer ? sums_stride() : tile.columns, tile.depth);
     const int64_t strip = arithmetic_.repeats ? std::max<int64_t>(strip_rows / kTileRows, 1) : 1;
     const auto planes_at = [&](int64_t row) {
       Epilogue::Planes planes;
@@ -341,6 +345,10 @@ class Engine {
     };
     WindowRows::Table table;
     Range unfinished{first_row, first_row};
+    const auto sums_at = [&](int64_t row) {
+      const Plane sums{scratch + epilogue_.scratch_bytes(), sums_stride(), 1};
+      return sums.from(row - (passes_.size() > 1 ? first_row : unfinished.begin), 0, kFloat);
+    };
     for (int64_t index = block.tiles.begin; index < block.tiles.end; index += tile.repeats) {
       const int64_t row = unfinished.end;
       tile.rows = short_tile + (index < long_tiles ? 1 : 0);
@@ -351,36 +359,28 @@ class Engine {
         tile.ahead = tile.b;
         tile.ahead_step = 0;
       }
-      const Epilogue::Planes planes = planes_at(row);
       const int64_t alike = std::min(block.tiles.end, index < long_tiles ? long_tiles : tiles_);
       point_at_a(tile, table, block, now, row, std::min(strip, alike - index));
       unfinished.end += tile.rows * tile.repeats;
-      if (epilogue_.of_integers()) {
-        run_integer_tile(tile, planes.data(), pass, row - first_row, scratch);
-        continue;
+      if (integer) {
+        tile.c = sums_at(row).as<float>();
+        tile.c_stride = sums_stride();
+        tile.addends[0] = {pass > 0 ? tile.c : nullptr, tile.c_stride};
+      } else {
+        epilogue_.configure(tile, planes_at(row).data(), pass == 0, last);
       }
-      epilogue_.configure(tile, planes.data(), pass == 0, last);
       arithmetic_.microkernel(tile);
-      if (last &&
-          (2 * unfinished.size() >= strip_rows || index + tile.repeats == block.tiles.end)) {
-        epilogue_.finish(planes_at(unfinished.begin).data(), unfinished.size(), tile.columns,
-                         scratch + packing_bytes());
-        unfinished.begin = unfinished.end;
+      const bool due =
+          2 * unfinished.size() >= strip_rows || index + tile.repeats == block.tiles.end;
+      if (!last || !due) continue;
+      const Epilogue::Planes planes = planes_at(unfinished.begin);
+      if (integer) {
+        integer->finish(sums_at(unfinished.begin), planes.data(), unfinished.size(), tile.columns,
+                        scratch);
+      } else {
+        epilogue_.finish(planes.data(), unfinished.size(), tile.columns, scratch + packing_bytes());
       }
-    }
-  }
-
-  /// `row` counts from the block's first.
-  void run_integer_tile(Tile& tile, const Plane* planes, int pass, int64_t row,
-                        std::byte* scratch) const {
-    const Plane sums = Plane{scratch + epilogue_.scratch_bytes(), sums_stride(), 1}.from(
-        passes_.size() > 1 ? row : 0, 0, kFloat);
-    tile.c = sums.as<float>();
-    tile.c_stride = sums.row_stride;
-    tile.addends[0] = {pass > 0 ? tile.c : nullptr, tile.c_stride};
-    arithmetic_.microkernel(tile);
-    if (pass + 1 == count(passes_)) {
-      epilogue_.of_integers()->finish(sums, planes, tile.rows, tile.columns, scratch);
+      unfinished.begin = unfinished.end;
     }
   }
 

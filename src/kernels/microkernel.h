@@ -35,7 +35,7 @@ struct Tile {
   int64_t rows;  ///< At most kTileRows.
   int64_t columns;
   /// So many tiles, one below the other. The rows of A of each lie `a_advance` after the last's.
-  /// Only the dot products of float32 and int16 take more than one.
+  /// Only the dot products of float32, int16 and bytes take more than one.
   int64_t repeats = 1;
   int64_t a_advance = 0;
 

@@ -99,11 +99,11 @@ HWY_FLATTEN void requantize(const Requantizer::Folded& folded, const Plane& sums
   const Plane residuals = planes[how.residual];
   const Plane results = planes[0];
 
-  for_each_place(columns, [&](auto place) HWY_ATTR {
+  const auto run = [&](Range band, auto place) HWY_ATTR {
     const Ints offset = as_ints(offsets.at(place));
     const F scale = scales.at(place) * first_factor;
     const F bias = hn::MulAdd(biases.at(place), first_factor, kInner ? splat(0) : residual_term);
-    for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t r = band.begin; r < band.end; ++r) {
       const Ints sum = as_ints(load(from.as<float>() + r * from.row_stride + place.at)) + offset;
       F x = hn::MulAdd(hn::ConvertTo(kFloats, sum), scale, bias);
       if constexpr (kInner) x = hn::MulAdd(inner.from_zero(x), inner_factor, residual_term);
@@ -121,7 +121,13 @@ HWY_FLATTEN void requantize(const Requantizer::Folded& folded, const Plane& sums
         store_bytes(outer.byte(x), result, place);
       }
     }
-  });
+  };
+  // More rows, if they lie a power of two apart, would push each other out of L1.
+  constexpr int64_t kBand = 2 * kTileRows;
+  for (int64_t first = 0; first < rows; first += kBand) {
+    for_each_place(
+        columns, [&](auto place) HWY_ATTR { run({first, std::min(first + kBand, rows)}, place); });
+  }
 }
 
 template <bool kInner, class Result>
