@@ -198,7 +198,9 @@ void write_chrome_trace(const Recording& recording, OutputFile& file) {
   }
   for (const Event& event : recording.events) {
     text += ",\n" + one_line(trace_event(recording, event, lanes.numbers.at(event.thread)));
-    if (text.size() >= kWriteAt) file.write(std::exchange(text, {}));
+    if (text.size() < kWriteAt) continue;
+    file.write(text);
+    text.clear();
   }
   file.write(text + "\n]}\n");
 }
