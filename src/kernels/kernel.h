@@ -1,6 +1,7 @@
 // A prepared kernel: everything decided but the addresses.
 #pragma once
 
+#include <tilecast/device.h>
 #include <tilecast/dtype.h>
 
 #include <cstddef>
@@ -13,10 +14,13 @@
 
 namespace tilecast {
 
+struct DeviceLaunch;
+
 struct Task {
   std::byte* const* data;  ///< The first element of the output, then that of each input.
   std::byte* scratch;      ///< This thread's own, starting on a cache line.
   int64_t index;
+  const DeviceLaunch* launch = nullptr;  ///< For a device's kernel, whose one task queues it.
 
   template <class T>
   T* operand(int i) const {
@@ -38,6 +42,9 @@ struct Kernel {
   bool matrix = false;           ///< Whether it runs on the matrix microkernel.
   std::optional<int64_t> bytes;  ///< Read and written, where that is not each operand once.
   std::function<std::string()> loops;  ///< In words, if it can say. Valid while `run` lives.
+
+  Device device = Device::cpu;
+  bool may_fault = false;  ///< Whether a device's kernel may meet bad data, and leave a Fault.
 };
 
 /// A task that streams this many bytes takes a few microseconds, several times the cost of handing
