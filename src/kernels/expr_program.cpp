@@ -187,6 +187,11 @@ ExprProgram::ExprProgram(const Expr& expr) { const ExprCompiler compiler(expr, *
 
 int64_t ExprProgram::scratch_bytes() const { return (tiles_ + count(operands_)) * kTileBytes; }
 
+void ExprProgram::use(TileFunction function, std::uint32_t uniform) {
+  compiled_ = std::move(function);
+  uniform_ = uniform << 1;
+}
+
 void ExprProgram::run(const Plane* planes, int64_t rows, int64_t columns,
                       std::byte* scratch) const {
   const auto runs_on = [&](const Slot& x) {
@@ -194,9 +199,11 @@ void ExprProgram::run(const Plane* planes, int64_t rows, int64_t columns,
   };
   if (rows > 1 && std::ranges::all_of(operands_, runs_on)) columns *= std::exchange(rows, 1);
   // One step on operands that lie in rows needs no tile, and so has no limit.
-  const auto in_rows = [&](const Slot& x) { return planes[x.index].column_stride == 1; };
-  if (rows * columns <= kTileElements ||
-      (tiles_ == 0 && columns >= kStepBlock && std::ranges::all_of(operands_, in_rows))) {
+  const auto in_rows = [&](const Slot& x) {
+    return planes[x.index].column_stride == ((uniform_ >> x.index & 1) != 0 ? 0 : 1);
+  };
+  if (rows * columns <= kTileElements || ((tiles_ == 0 || compiled_) && columns >= kStepBlock &&
+                                          std::ranges::all_of(operands_, in_rows))) {
     run_tile(planes, rows, columns, scratch);
     return;
   }
@@ -251,12 +258,19 @@ void ExprProgram::run_tile(const Plane* planes, int64_t rows, int64_t columns,
     }
     return {scratch + slot.index * kTileBytes, columns * slot.size, false};
   };
-  for (const Step& step : steps_) {
-    call.out = resolve(step.out);
-    for (int i = 0; i < kStepInputs && step.in[i].place != Place::none; ++i) {
-      call.in[i] = resolve(step.in[i]);
+  const auto as_compiled = [&](const Slot& x) {
+    return operands[x.index].uniform == ((uniform_ >> x.index & 1) != 0);
+  };
+  if (compiled_ && std::ranges::all_of(operands_, as_compiled)) {
+    compiled_(operands.data(), call.rows, call.columns, nullptr);
+  } else {
+    for (const Step& step : steps_) {
+      call.out = resolve(step.out);
+      for (int i = 0; i < kStepInputs && step.in[i].place != Place::none; ++i) {
+        call.in[i] = resolve(step.in[i]);
+      }
+      step.function(call);
     }
-    step.function(call);
   }
   if (operands[0].data != planes[0].data) {
     copy_plane(planes[0], {operands[0].data, columns, 1}, rows, columns, operands_[0].size);
@@ -269,11 +283,22 @@ namespace {
 /// whole tile at a time, and the output is streamed.
 class ElementLoop {
  public:
-  ElementLoop(const Expr& expr, std::span<const Layout> layouts, const std::vector<int64_t>& sizes)
-      : program(expr), loop(layouts, sizes, kTaskBytes / (3 + program.cost())), sizes_(sizes) {
+  ElementLoop(const Expr& expr, std::span<const Layout> layouts, const std::vector<int64_t>& sizes,
+              const Tiling& tiling)
+      : program(expr), loop(make_loop(layouts, sizes, tiling)), sizes_(sizes) {
     for (int i = 1; i < count(sizes); ++i) {
       if (loop.crosses(i) && loop.ahead(i) != 0) crossing_.push_back(i);
     }
+  }
+
+  void compile(const Expr& expr, TileCompiler compiler) {
+    TileJob job{expr};
+    const bool flattens = loop.tile_columns() < kStepBlock;
+    for (int i = 1; i < count(sizes_); ++i) {
+      const bool uniform = loop.column_stride(i) == 0 && !(flattens && loop.row_stride(i) != 0);
+      job.uniform |= uniform ? 1U << (i - 1) : 0;
+    }
+    program.use(compiler({&job, 1})[0], job.uniform);
   }
 
   int64_t scratch_bytes() const { return staging_offset(count(crossing_)); }
@@ -298,10 +323,16 @@ class ElementLoop {
     if (streams) finish_streaming();
   }
 
-  const ExprProgram program;
+  ExprProgram program;
   const StridedLoop loop;
 
  private:
+  StridedLoop make_loop(std::span<const Layout> layouts, const std::vector<int64_t>& sizes,
+                        const Tiling& tiling) const {
+    if (tiling.empty()) return {layouts, sizes, kTaskBytes / (3 + program.cost())};
+    return {layouts, sizes, kTaskBytes / 4, tiling};
+  }
+
   int64_t staging_offset(int crossing) const {
     return program.scratch_bytes() + (loop.streams() ? kTileBytes : 0) +
            crossing * round_up(loop.tile_elements() * 8, kCacheLine);
@@ -345,12 +376,19 @@ class ElementLoop {
 }  // namespace
 
 Kernel elementwise_kernel(const Expr& expr, std::span<const Layout> layouts,
-                          std::span<const DType> dtypes) {
+                          std::span<const DType> dtypes, const Tiling& tiling,
+                          TileCompiler compiler) {
   std::vector<int64_t> sizes(dtypes.size());
   std::ranges::transform(dtypes, sizes.begin(), size_of);
-  const auto work = std::make_shared<const ElementLoop>(expr, layouts, sizes);
-  return {"elementwise", work->loop.tasks(), work->scratch_bytes(),
-          layouts[0].numel() * work->program.cost(), [work](const Task& task) { work->run(task); }};
+  const auto work = std::make_shared<ElementLoop>(expr, layouts, sizes, tiling);
+  if (compiler != nullptr) work->compile(expr, compiler);
+  return {.name = "elementwise",
+          .tasks = work->loop.tasks(),
+          .scratch_bytes = work->scratch_bytes(),
+          .flops = layouts[0].numel() * work->program.cost(),
+          .run = [work](const Task& task) { work->run(task); },
+          .algorithm = compiler != nullptr ? "jit" : "direct",
+          .loops = [&loop = work->loop] { return loop.describe(); }};
 }
 
 }  // namespace tilecast

@@ -6,6 +6,7 @@
 #include "expr/expr.h"
 #include "kernels/expr_steps.h"
 #include "kernels/kernel.h"
+#include "kernels/tile_compiler.h"
 #include "layout/strided_loop.h"
 
 namespace tilecast {
@@ -21,6 +22,10 @@ class ExprProgram {
   /// `planes[0]` is the output and `planes[1 + i]` input i. The output may be the very plane of an
   /// input with elements of its size.
   void run(const Plane* planes, int64_t rows, int64_t columns, std::byte* scratch) const;
+
+  /// Lets `function`, which is compiled for these `uniform` inputs, run the tiles that have them.
+  /// The output may then overlap no input.
+  void use(TileFunction function, std::uint32_t uniform);
 
  private:
   friend class ExprCompiler;
@@ -44,10 +49,13 @@ class ExprProgram {
   std::vector<int64_t> constants_;
   int tiles_ = 0;
   int64_t cost_ = 0;
+  TileFunction compiled_;
+  std::uint32_t uniform_ = 0;
 };
 
 /// `layouts` holds the output's and then each input's, all of one shape, and `dtypes` likewise.
 Kernel elementwise_kernel(const Expr& expr, std::span<const Layout> layouts,
-                          std::span<const DType> dtypes);
+                          std::span<const DType> dtypes, const Tiling& tiling = {},
+                          TileCompiler compiler = nullptr);
 
 }  // namespace tilecast

@@ -179,6 +179,10 @@ Plane converted(const ExprProgram& program, const Plane& block, int64_t rows, in
 
 }  // namespace
 
+LineReducer line_reducer(Reduction reduction, DType dtype) {
+  return TC_DISPATCH(reducer)(reduction, dtype);
+}
+
 int64_t reduction_stretch(const Layout& in) { return in.strides.back() == 1 ? 8192 : 256; }
 
 Kernel reduce_kernel(Reduction reduction, DType stored, DType dtype, const Layout& out,
@@ -206,7 +210,7 @@ Kernel reduce_kernel(Reduction reduction, DType stored, DType dtype, const Layou
   const int64_t blocks = ceil_div(columns, width);
   const int64_t items = outer.numel() * stretches * blocks;
   const int64_t tasks = task_count(items, std::min(width, columns) * length * element);
-  const auto reduce = TC_DISPATCH(reducer)(reduction, dtype);
+  const LineReducer reduce = line_reducer(reduction, dtype);
   const int64_t scratch = convert ? convert->scratch_bytes() : 0;
   const int64_t tile = convert ? std::min(width, columns) * length * element : 0;
   return {

@@ -5,11 +5,18 @@
 #include <tilecast/layout.h>
 
 #include "kernels/kernel.h"
+#include "layout/strided_loop.h"
 
 namespace tilecast {
 
 /// The numbers are stored in files.
 enum class Reduction : std::uint8_t { sum, product, max, min };
+
+/// Reduces `lines` lines of `size` elements, `stride` apart. The planes' columns are the lines.
+using LineReducer = void (*)(const Plane& out, const Plane& in, int64_t lines, int64_t size,
+                             int64_t stride);
+/// For elements of the compute type of `dtype`.
+LineReducer line_reducer(Reduction reduction, DType dtype);
 
 /// How many neighbouring elements to reduce at a time. Longer axes take further stages, which keeps
 /// sums accurate and gives the threads work, in an order that the shape alone decides.

@@ -3,6 +3,7 @@
 
 #include <cmath>
 
+#include "base/check.h"
 #include "kernels/targets.h"
 #include "layout/axes.h"
 
@@ -75,15 +76,20 @@ Kernel row_kernel(std::string_view name, const Layout& out, const Layout& in, co
   const MergedAxes rows(
       std::array{out.selected(last, 0), in.selected(last, 0), third.selected(last, 0)});
   const int64_t tasks = task_count(rows.numel(), round_up(size, 64) * flops);
-  return {name, tasks, 0, out.numel() * flops, [=](const Task& task) {
-            const Range part = even_part(rows.numel(), tasks, task.index);
-            for (int64_t row = part.begin; row < part.end; ++row) {
-              std::array<int64_t, 3> offsets{};
-              rows.locate(row, offsets.data());
-              run_row(task.operand<float>(0) + offsets[0], task.operand<float>(1) + offsets[1],
-                      size, task, offsets[2]);
-            }
-          }};
+  Kernel kernel{name, tasks, 0, out.numel() * flops};
+  kernel.loops = [lines = rows.numel(), size] {
+    return fmt::format("loops of [{}] over tiles of 1 x {}", lines, size);
+  };
+  kernel.run = [=](const Task& task) {
+    const Range part = even_part(rows.numel(), tasks, task.index);
+    for (int64_t row = part.begin; row < part.end; ++row) {
+      std::array<int64_t, 3> offsets{};
+      rows.locate(row, offsets.data());
+      run_row(task.operand<float>(0) + offsets[0], task.operand<float>(1) + offsets[1], size, task,
+              offsets[2]);
+    }
+  };
+  return kernel;
 }
 
 }  // namespace

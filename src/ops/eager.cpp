@@ -13,6 +13,7 @@
 #include "layout/axes.h"
 #include "ops/assemble.h"
 #include "ops/blaze.h"
+#include "ops/eager_hook.h"
 #include "ops/eager_plan.h"
 #include "tensor/overlap.h"
 #include "tensor/promotion.h"
@@ -59,29 +60,6 @@ class KeyWriter final : public Attributes {
 
 bool is_fixed(const EagerCall& call, int input) {
   return input < 32 && (call.fixed >> input & 1) != 0;
-}
-
-/// Makes a recipe's result the caller's own: in new memory, or in `out`.
-Operand deliver(Schedule& schedule, const Operand& result, const Operand* out) {
-  const Buffer& buffer = schedule.buffers()[result.buffer];
-  const bool is_new = buffer.kind == Buffer::Kind::temporary;
-  if (out == nullptr) return is_new ? result : schedule.call(Copy{}, {result});
-  if (result.buffer == out->buffer) return result;
-  check(result.shape() == out->shape(), "the result has shape {}, but must go into shape {}",
-        result.shape(), out->shape());
-  check_storable(result.dtype, out->dtype);
-  const Operand stored = schedule.cast(result, out->dtype);
-  const Dims order = out->layout.axis_order();
-  const Buffer& last = schedule.buffers()[stored.buffer];
-  // A temporary that lies exactly as `out` does is placed there.
-  if (last.kind == Buffer::Kind::temporary &&
-      last.bytes == stored.layout.numel() * size_of(stored.dtype) &&
-      stored.layout.permuted(order).is_contiguous() &&
-      out->layout.permuted(order).is_contiguous()) {
-    return stored;
-  }
-  schedule.copy(*out, stored);
-  return *out;
 }
 
 std::shared_ptr<const EagerPlan> find_plan(const EagerCall& call, Tensors tensors, Recipe recipe) {
@@ -243,6 +221,28 @@ Tensor run_call(const EagerCall& call, Recipe recipe) {
 
 }  // namespace
 
+Operand deliver(Schedule& schedule, const Operand& result, const Operand* out) {
+  const Buffer& buffer = schedule.buffers()[result.buffer];
+  const bool is_new = buffer.kind == Buffer::Kind::temporary;
+  if (out == nullptr) return is_new ? result : schedule.call(Copy{}, {result});
+  if (result.buffer == out->buffer) return result;
+  check(result.shape() == out->shape(), "the result has shape {}, but must go into shape {}",
+        result.shape(), out->shape());
+  check_storable(result.dtype, out->dtype);
+  const Operand stored = schedule.cast(result, out->dtype);
+  const Dims order = out->layout.axis_order();
+  const Buffer& last = schedule.buffers()[stored.buffer];
+  // A temporary that lies exactly as `out` does is placed there.
+  if (last.kind == Buffer::Kind::temporary &&
+      last.bytes == stored.layout.numel() * size_of(stored.dtype) &&
+      stored.layout.permuted(order).is_contiguous() &&
+      out->layout.permuted(order).is_contiguous()) {
+    return stored;
+  }
+  schedule.copy(*out, stored);
+  return *out;
+}
+
 void prepare_for_write(const Tensor& out) {
   check(storage_of(out).writable(), "the tensor is read-only");
   check(!overlaps_itself(out.layout()),
@@ -255,6 +255,9 @@ void prepare_for_write(const Tensor& out) {
 Tensor EagerCall::run(Recipe recipe) const {
   const TracedCall traced(name);
   try {
+    if (EagerHook* hook = EagerHook::current) [[unlikely]] {
+      return hook->intercept(*this, recipe, [&] { return run_call(*this, recipe); });
+    }
     return run_call(*this, recipe);
   } catch (const Error& error) {
     throw error.within(std::string(name));

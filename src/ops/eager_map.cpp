@@ -48,7 +48,7 @@ void map_into(Schedule& schedule, const Expr& expr, std::span<const Operand> inp
               const Operand& out, bool in_place) {
   for (const Operand& input : inputs) check_broadcasts_into(input.shape(), out.shape());
   if (out.layout.numel() == 0) return;
-  if (may_fail(expr)) {
+  if (may_fail(expr) || schedule.keeps_journal()) {
     schedule.copy(out, schedule.call(Elementwise{expr}, inputs));
   } else if (expr.result().fn == Fn::input && !in_place) {
     schedule.copy(out, inputs[expr.result().payload]);

@@ -16,16 +16,29 @@ namespace {
 
 int64_t addressed_bytes(const Operand& x) { return distinct_elements(x.layout) * size_of(x.dtype); }
 
+/// From the buffer of the first of `inputs`. Views that overlap, as in a stencil, count once.
+int64_t bytes_read(std::span<const Operand> inputs) {
+  auto [low, high] = inputs[0].layout.extent();
+  int64_t bytes = 0;
+  for (auto x = inputs.begin(); x != inputs.end(); ++x) {
+    const auto same = [&](const Operand& y) {
+      return y.buffer == x->buffer && y.layout == x->layout;
+    };
+    if (x->buffer != inputs[0].buffer || std::any_of(inputs.begin(), x, same)) continue;
+    bytes += addressed_bytes(*x);
+    low = std::min(low, x->layout.extent().first);
+    high = std::max(high, x->layout.extent().second);
+  }
+  return std::min(bytes, (high - low) * size_of(inputs[0].dtype));
+}
+
 Traffic traffic_of(const Kernel& kernel, std::span<const Operand> operands,
                    std::span<const Buffer> buffers) {
   const int64_t written = addressed_bytes(operands[0]);
   Traffic traffic{written, 0, written};
   for (auto x = operands.begin() + 1; x != operands.end(); ++x) {
-    const auto same = [&](const Operand& y) {
-      return y.buffer == x->buffer && y.layout == x->layout;
-    };
-    if (std::any_of(operands.begin() + 1, x, same)) continue;
-    const int64_t read = addressed_bytes(*x);
+    if (std::ranges::find(operands.begin() + 1, x, x->buffer, &Operand::buffer) != x) continue;
+    const int64_t read = bytes_read({x, operands.end()});
     traffic.bytes += read;
     if (buffers[x->buffer].kind == Buffer::Kind::constant) traffic.constant_bytes += read;
   }
