@@ -28,18 +28,33 @@ nb::dlpack::dtype dlpack_dtype(DType dtype) {
   return {static_cast<std::uint8_t>(code), static_cast<std::uint8_t>(8 * size_of(dtype)), 1};
 }
 
-/// Nothing for what is no array, or one that kernels cannot read as it is.
+Tensor from_misaligned(const Blob& blob) {
+  Layout layout{blob.shape, blob.strides};
+  const auto [low, high] = layout.extent();
+  layout.offset = -low;
+  const int64_t size = size_of(blob.dtype);
+  const auto* start = static_cast<const std::byte*>(blob.data) + low * size;
+  const Tensor bytes =
+      from_blob({start, DType::uint8, {(high - low) * size}, {1}, false, blob.owner});
+  return {bytes.storage(), blob.dtype, layout};
+}
+
+/// Nothing for what is no array, or one whose elements must be aligned and are not.
 template <class... ReadOnly>
-std::optional<Tensor> try_borrow_as(nb::handle object, bool frozen) {
+std::optional<Tensor> try_borrow_as(nb::handle object, bool frozen, bool aligned = true) {
   auto array = std::make_shared<nb::ndarray<nb::device::cpu, ReadOnly...>>();
   if (!nb::try_cast(object, *array, false) || !array->is_valid()) return std::nullopt;
   for (const DTypeInfo& type : kDTypes) {
     if (dlpack_dtype(type.dtype) != array->dtype()) continue;
-    if (reinterpret_cast<std::uintptr_t>(array->data()) % type.size != 0) break;
-    return from_blob({array->data(), type.dtype,
-                      Dims(array->shape_ptr(), array->shape_ptr() + array->ndim()),
-                      Dims(array->stride_ptr(), array->stride_ptr() + array->ndim()),
-                      sizeof...(ReadOnly) == 0, array, frozen});
+    const Blob blob{array->data(),
+                    type.dtype,
+                    Dims(array->shape_ptr(), array->shape_ptr() + array->ndim()),
+                    Dims(array->stride_ptr(), array->stride_ptr() + array->ndim()),
+                    sizeof...(ReadOnly) == 0,
+                    array,
+                    frozen};
+    if (reinterpret_cast<std::uintptr_t>(blob.data) % type.size == 0) return from_blob(blob);
+    if (!aligned) return from_misaligned(blob);
   }
   return std::nullopt;
 }
@@ -170,6 +185,11 @@ Tensor borrow_array(nb::handle array, bool frozen) {
       try_borrow(is_bfloat16 ? plain.attr("view")("uint16") : plain, frozen);
   if (!tensor) fail(ErrorKind::value, "it is {}, but must hold bool, integers or floats", name);
   return is_bfloat16 ? Tensor(tensor->storage(), DType::bfloat16, tensor->layout()) : *tensor;
+}
+
+Tensor borrow_to_read(nb::handle array) {
+  const std::optional<Tensor> tensor = try_borrow_as<nb::ro>(array, false, false);
+  return tensor ? *tensor : borrow_array(array);
 }
 
 Tensor to_tensor(nb::handle object) {

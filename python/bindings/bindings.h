@@ -66,6 +66,9 @@ nb::object wrap(Tensor&& tensor);
 Tensor to_tensor(nb::handle object);
 /// The same, but a list or a number gets NumPy's dtype. `frozen` is as in Blob.
 Tensor borrow_array(nb::handle array, bool frozen = false);
+/// Never copies an array for being misaligned, as weights that are mapped from a file may be.
+/// Kernels read their inputs with instructions that take any address.
+Tensor borrow_to_read(nb::handle array);
 /// A NumPy array that shares the tensor's memory.
 nb::object to_numpy(const Tensor& tensor);
 int get_buffer(PyObject* self, Py_buffer* view, int flags) noexcept;

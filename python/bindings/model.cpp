@@ -56,7 +56,7 @@ nb::dict run(const Model& model, nb::handle feeds, RunState* state) {
 
 nb::list run_arrays(const Model& model, const nb::iterable& arrays) {
   std::vector<Tensor> inputs;
-  for (const nb::handle array : arrays) inputs.push_back(borrow_array(array));
+  for (const nb::handle array : arrays) inputs.push_back(borrow_to_read(array));
   nb::list outputs;
   for (auto& [name, tensor] : without_gil([&] { return run_in_order(model, inputs); })) {
     outputs.append(wrap(std::move(tensor)));
