@@ -14,6 +14,7 @@ namespace tilecast::onnx {
 namespace {
 
 constexpr double kEpsilon = 1e-12F;
+constexpr std::string_view kNoStatistics = "no mean or inv_std_var output";
 
 /// `x` plus an input that may be left out.
 Node* plus_input(NodeImporter& n, Node* x, int index) {
@@ -128,9 +129,10 @@ void add_microsoft_importers(ImporterTable& table) {
       {"com.microsoft.GemmFastGelu",
        {[](N& n) { return fast_gelu(n, n.add(MatMul{}, {n.input(0), n.input(1)}), 2); }}},
       {"com.microsoft.QuickGelu", {quick_gelu}},
-      {"com.microsoft.SkipLayerNormalization", {[](N& n) { return skip_norm(n, true); }}},
+      {"com.microsoft.SkipLayerNormalization",
+       {[](N& n) { return skip_norm(n, true); }, 1, kNoStatistics}},
       {"com.microsoft.SkipSimplifiedLayerNormalization",
-       {[](N& n) { return skip_norm(n, false); }}},
+       {[](N& n) { return skip_norm(n, false); }, 1, kNoStatistics}},
       {"com.microsoft.TransposeMatMul", {fused_matmul}},
   });
   add_microsoft_attention_importers(table);

@@ -220,10 +220,13 @@ Node* rotary_embedding(NodeImporter& n) {
 
 void add_microsoft_attention_importers(ImporterTable& table) {
   table.insert({
-      {"com.microsoft.Attention", {attention}},
-      {"com.microsoft.GroupQueryAttention", {group_query_attention}},
-      {"com.microsoft.MultiHeadAttention", {multi_head_attention}},
-      {"com.microsoft.RotaryEmbedding", {rotary_embedding}},
+      {"com.microsoft.Attention",
+       {attention, 1, "no do_rotary, past_present_share_buffer or mask of 4 axes"}},
+      {"com.microsoft.GroupQueryAttention",
+       {group_query_attention, 1, "no quantised cache, sliding_window_cache or qk_output"}},
+      {"com.microsoft.MultiHeadAttention",
+       {multi_head_attention, 1, "no shared buffer, cache_indirection or qk output"}},
+      {"com.microsoft.RotaryEmbedding", {rotary_embedding, 1, "no is_packed_batching or scale"}},
   });
 }
 
