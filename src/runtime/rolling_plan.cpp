@@ -8,6 +8,7 @@
 
 #include "base/trace.h"
 #include "ops/cache.h"
+#include "ops/control.h"
 #include "runtime/control.h"
 #include "runtime/placement.h"
 
@@ -54,8 +55,9 @@ class RollingPlan::Reviser : Planner {
         changed_(graph.entries.size()) {
     for (int number = 0; number < count(graph.entries); ++number) {
       const Node& node = *graph.entries[number].node;
-      if (is_defined(number) && is_needed(number) && !node.op && node.fact.elements)
+      if (is_defined(number) && is_needed(number) && !node.op && node.fact.elements) {
         computed_.push_back(number);
+      }
     }
     for (const Carry& carry : carries) {
       if (carry.extender >= 0) extenders_.push_back(carry.extender);
@@ -198,7 +200,15 @@ class RollingPlan::Reviser : Planner {
 
 Carry find_carry(const StagedGraph& graph, int input, int output) {
   const int past = node_in(graph, &Stage::inputs, input);
-  return {input, output, find_extender(graph, past, node_in(graph, &Stage::outputs, output))};
+  const int present = node_in(graph, &Stage::outputs, output);
+  const StagedGraph::Entry& entry = graph.entries[present];
+  if (entry.node->op.as<Choose>() == nullptr) {
+    return {input, output, find_extender(graph, past, present)};
+  }
+  // A decoder that serves both its first step and the later ones extends in one branch.
+  return {input, output,
+          std::max(find_extender(graph, past, entry.inputs[1]),
+                   find_extender(graph, past, entry.inputs[2]))};
 }
 
 RollingPlan::RollingPlan(std::span<const Carry> carries) : carries_(carries) {}

@@ -1,5 +1,7 @@
 """Values that runs pass on through a state, such as a key-value cache."""
 
+import contextlib
+
 import numpy as np
 import pytest
 import reference as ref
@@ -65,6 +67,11 @@ class Decoder:
         return np.concatenate([outputs[self.output] for outputs in runs], 1)
 
 
+def bytes_copied(profile):
+    """Read and written."""
+    return sum(k["bytes"] for k in profile.report()["kernels"] if k["kernel"] == "copy")
+
+
 @pytest.fixture(params=[False, True], ids=["written-out", "fused"])
 def decoder(request, noise):
     return Decoder(noise, request.param)
@@ -101,8 +108,7 @@ def test_a_step_copies_only_its_own_token(decoder):
     decoder.feed(model, state, ids, [600, 601])
     with tc.profile() as profile:
         model.run({"ids": ids[:, :1]}, state=state)
-    copies = [k for k in profile.report()["kernels"] if k["kernel"] == "copy"]
-    assert 0 < sum(k["bytes"] for k in copies) < 20 * WIDTH * 4
+    assert 0 < bytes_copied(profile) < 20 * WIDTH * 4
 
 
 def test_a_given_cache_replaces_the_states_and_is_never_written(rng, decoder):
@@ -132,6 +138,24 @@ def test_a_run_that_fails_leaves_the_state_as_it_was(rng, decoder):
         model.run({"ids": np.zeros((2, 1), np.int64)}, state=state)
     actual = decoder.feed(model, state, ids[:, 5:], [1, 2])
     assert_close(actual, decoder.answer(ids)[:, 5:], LONG_SUM)
+
+
+def test_a_cache_that_grows_in_one_branch_of_a_merged_decoder(noise):
+    graph = """(bool[1] cached, float[B,P,4] past, float[B,N,4] x) => (float y, float present) {
+        y, present = If(cached) <
+            then_branch = later() => (float a, float b) {
+                b = Concat<axis = 1>(past, x)  a = ReduceMax<axes = [1]>(b) },
+            else_branch = first() => (float c, float d) {
+                d = Neg(x)  c = ReduceMax<axes = [1]>(d) }> }"""
+    model = load(parse(graph.replace("float ", "float[?,?,?] ")))
+    state, x = model.state({"past": "present"}), tensor(noise(2, 150, 4))
+    model.run({"cached": [False], "x": -x[:, :3]}, state=state)
+    for end in range(4, 151):
+        with tc.profile() if end == 150 else contextlib.nullcontext() as profile:
+            y = model.run({"cached": [True], "x": x[:, end - 1 : end]}, state=state)["y"]
+        assert_close(y, x[:, :end].max(1, keepdims=True))
+    assert_close(state.values()["past"], x)
+    assert bytes_copied(profile) <= 2 * x[:, 0].nbytes
 
 
 def test_a_value_of_fixed_size_starts_as_zeros(noise):
