@@ -71,7 +71,11 @@ Operand pad_by_repeating(Schedule& schedule, Operand x, const Dims& before, cons
     for (int64_t at = -before[axis]; at < size + after[axis]; ++at) {
       positions.push_back(repeated_position(mode, at, size));
     }
-    x = schedule.call(Gather{axis}, {x, schedule.constant(integer_list(positions))});
+    // In the order of memory, whole runs are copied and the result keeps that order.
+    const Dims order = x.layout.axis_order();
+    x = schedule.call(Gather{inverse(order)[axis]}, {x.with(x.layout.permuted(order)),
+                                                     schedule.constant(integer_list(positions))});
+    x = x.with(x.layout.permuted(inverse(order)));
   }
   return x;
 }

@@ -14,7 +14,7 @@ struct Plan {
   struct Output {
     int buffer;
     DType dtype;
-    Layout layout;  ///< Contiguous, but for a cache that has room to grow.
+    Layout layout;  ///< Without gaps, but for a cache that has room to grow.
     int host = -1;  ///< The slot whose storage it lies in, if it needs none of its own.
   };
 

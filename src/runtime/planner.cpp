@@ -210,7 +210,7 @@ std::vector<Plan::Output> Planner::hand_over(const Stage& stage) {
   outputs.reserve(stage.outputs.size());
   for (const Stage::Transfer& output : stage.outputs) {
     const std::optional<Plan::Output> kept = keep_in_room(output);
-    outputs.push_back(kept ? *kept : hand_over(output.node));
+    outputs.push_back(kept ? *kept : hand_over(output));
   }
   made_for_outputs_ = since(before);
   return outputs;
@@ -228,18 +228,23 @@ std::optional<Plan::Output> Planner::keep_in_room(const Stage::Transfer& output)
   return Plan::Output{value.buffer, value.dtype, value.layout, in_place ? carry->input : -1};
 }
 
-Plan::Output Planner::hand_over(int node) {
-  Operand value = operand(node);
+Plan::Output Planner::hand_over(const Stage::Transfer& output) {
+  Operand value = operand(output.node);
+  // A later stage reads any order, but what a loop carries may become an output.
+  const bool inner = output.slot >= graph_.first_inner_slot && !graph_.has_loops;
+  const Layout dense =
+      Layout::dense(value.shape(), inner ? value.layout.axis_order() : iota(value.rank()));
   const Buffer& buffer = schedule_.buffers()[value.buffer];
-  if (buffer.kind != Buffer::Kind::temporary || !value.layout.is_contiguous() ||
+  if (buffer.kind != Buffer::Kind::temporary ||
+      !value.layout.permuted(dense.axis_order()).is_contiguous() ||
       value.layout.numel() * size_of(value.dtype) != buffer.bytes) {
-    const Operand copy = schedule_.temporary(value.dtype, Layout::dense(value.shape()));
-    schedule_.set_origin(node);
+    const Operand copy = schedule_.temporary(value.dtype, dense);
+    schedule_.set_origin(output.node);
     schedule_.copy(copy, value, "an output must be contiguous and the caller's own");
     value = copy;
   }
   schedule_.buffers()[value.buffer].kind = Buffer::Kind::output;
-  return {value.buffer, value.dtype, Layout::dense(value.shape())};
+  return {value.buffer, value.dtype, dense};
 }
 
 }  // namespace tilecast

@@ -70,7 +70,7 @@ class Planner {
   /// An extended cache is handed over where it lies.
   std::optional<Plan::Output> keep_in_room(const Stage::Transfer& output);
   /// The kernel that makes a value writes straight into the caller's tensor where it can.
-  Plan::Output hand_over(int node);
+  Plan::Output hand_over(const Stage::Transfer& output);
 
   std::vector<int> operand_of_;
   std::span<const Carry> carries_;

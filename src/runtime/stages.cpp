@@ -168,7 +168,7 @@ StagedGraph::StagedGraph(const Graph& graph) {
 
   Cutter cutter(*this);
   for (const Port& input : graph.inputs()) cutter.add_input(numbers.at(input.node));
-  slots += count(graph.outputs());
+  first_inner_slot = slots += count(graph.outputs());
   for (int node = 0; node < count(entries); ++node) {
     if (entries[node].node->op) cutter.add_operator(node);
   }

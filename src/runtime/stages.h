@@ -50,6 +50,7 @@ struct StagedGraph {
   std::vector<Entry> entries;
   std::vector<Stage> stages;
   int slots = 0;
+  int first_inner_slot = 0;
   bool has_choices = false;
   bool has_loops = false;
 

@@ -1,8 +1,10 @@
 """What a plan shows: views run no kernel, epilogues share a step, and the arena is reused."""
 
+import numpy as np
 import pytest
-from helpers import Graph, load
+from helpers import Graph, check, load
 from networks import encoder, feeds_for
+from reference import conv
 
 
 def plan(g, *outputs, **options):
@@ -100,3 +102,15 @@ def test_the_arena_follows_the_shapes_of_the_inputs(rng):
 def test_planning_runs_nothing():
     g = Graph()
     assert kernels(plan(g, g.Div(g.input([1, 2]), g.input([0, 0])))) == ["elementwise"]
+
+
+def test_an_image_crosses_a_cut_and_a_reflection_with_its_channels_innermost(noise):
+    g = Graph()
+    x, (first, second) = noise(1, 16, 40), noise(2, 16, 16, 3) / 7
+    image = g.Conv(g.input(x), first)
+    pads = g.Abs(g.input([0, 0, -2, 0, 0, 1]))
+    y = g.Transpose(g.Conv(g.Pad(image, pads, mode="reflect"), second), perm=[0, 2, 1])
+    padded = np.pad(conv(x, first), [(0, 0), (0, 0), (2, 1)], "reflect")
+    check(g, {y: conv(padded, second).swapaxes(1, 2)})
+    steps = load(g.model(y)).plan(g.feeds)["steps"]
+    assert "copy" not in [step["kernel"] for step in steps[1:]]
