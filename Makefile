@@ -13,7 +13,7 @@ export PATH := $(abspath $(BUILD))/bin:$(PATH)
 export PYTHONPATH := $(abspath $(BUILD))/python
 CPP_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.h')
 
-.PHONY: build test test-models run bench lint format packages clean
+.PHONY: build test test-torch test-models run bench lint format packages clean
 
 build: $(BUILD)/build.ninja
 	cmake --build $(BUILD) --parallel $(shell nproc)
@@ -25,6 +25,10 @@ test: build
 	for isa in $$(for limit in avx512 avx2 baseline; do \
 	    TILECAST_ISA=$$limit $(PY) -c 'import tilecast; print(tilecast.isa())'; done | uniq); do \
 	  echo "SIMD target: $$isa"; TILECAST_ISA=$$isa $(PY) -m pytest -q || exit 1; done
+
+# PyTorch is large, and has an environment of its own.
+test-torch: build $(VENV)/torch/stamp
+	$(VENV)/torch/bin/python -m pytest -q tests/torch $(ARGS)
 
 run: build
 ifdef MODEL
@@ -54,6 +58,7 @@ bench: build $(VENV)/bench.stamp
 	$(PY) -m bench.shapes
 	$(PY) -m bench.many
 	$(PY) -m bench.tensors
+	for part in inference compiling workload training; do $(PY) -m bench.pytorch.$$part || exit 1; done
 	$(PY) -m bench.models $(ARGS)
 
 lint: build $(VENV)/lint.stamp
@@ -86,6 +91,11 @@ $(VENV)/lint.stamp: $(VENV)/test.stamp
 
 $(VENV)/bench.stamp: bench/requirements.txt $(VENV)/test.stamp
 	$(PY) -m pip install --quiet -r bench/requirements.txt
+	touch $@
+
+$(VENV)/torch/stamp: pyproject.toml | $(VENV)/test.stamp
+	$(PYTHON) -m venv $(VENV)/torch
+	$(PY) -m pip --python $(VENV)/torch/bin/python install --quiet --group test-torch
 	touch $@
 
 $(BUILD)/build.ninja: $(VENV)/test.stamp

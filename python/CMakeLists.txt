@@ -21,4 +21,11 @@ else()
     file(MAKE_DIRECTORY ${package}/${folder})
     file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/tilecast/${module} ${package}/${module} SYMBOLIC)
   endforeach()
+  # PyTorch finds the back end there by the entry point that pyproject.toml gives an installed one.
+  file(STRINGS ${PROJECT_SOURCE_DIR}/pyproject.toml backend REGEX "^tilecast = .*:backend")
+  string(REPLACE "\"" "" backend "${backend}")
+  set(metadata ${CMAKE_CURRENT_BINARY_DIR}/tilecast_build-${PROJECT_VERSION}.dist-info)
+  file(WRITE ${metadata}/METADATA
+       "Metadata-Version: 2.1\nName: tilecast-build\nVersion: ${PROJECT_VERSION}\n")
+  file(WRITE ${metadata}/entry_points.txt "[torch_dynamo_backends]\n${backend}\n")
 endif()

@@ -30,4 +30,7 @@ def __getattr__(name: str) -> Any:
     # Looking for ml_dtypes is left to those who use bfloat16.
     if name == "bfloat16":
         return _numpy.dtype_named(name)
+    # PyTorch is optional, and takes seconds to import.
+    if name == "torch":
+        return __import__("tilecast.torch").torch
     raise AttributeError(f"module 'tilecast' has no attribute {name!r}")

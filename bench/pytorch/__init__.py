@@ -1,0 +1,1 @@
+"""tilecast as the back end of PyTorch, beside eager mode and the default torch.compile."""
