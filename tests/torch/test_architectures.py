@@ -125,6 +125,24 @@ def test_training(case):
     assert_close(found, train(twin, twin, batches), rtol=1e-4, atol=1e-4)
 
 
+@pytest.mark.parametrize("dynamic", [False, True])
+def test_gradients_pass_the_heads_of_attention_with_no_copy(dynamic):
+    projections = nn.ModuleList(nn.Linear(32, 32) for _ in range(4))
+
+    def block(x):
+        heads = [layer(x).unflatten(2, (2, 16)).transpose(1, 2) for layer in projections[:3]]
+        y = nn.functional.scaled_dot_product_attention(*heads)
+        return projections[3](y.transpose(1, 2).flatten(2))
+
+    x, seed = torch.randn(3, 10, 32, requires_grad=True), torch.randn(3, 10, 32)
+    sources = [x, *projections.parameters()]
+    with tc.profile() as profile:
+        y = torch.compile(block, backend="tilecast", fullgraph=True, dynamic=dynamic)(x)
+        found = torch.autograd.grad(y, sources, seed)
+    assert_close(found, torch.autograd.grad(block(x), sources, seed), rtol=1e-4, atol=1e-4)
+    assert profile.bytes_copied == 0
+
+
 def test_checkpointing_saves_less_and_reshapes_copy_nothing():
     layers = nn.Sequential(nn.Linear(64, 256), nn.GELU(), nn.Linear(256, 64))
 

@@ -197,8 +197,15 @@ def _attention_backward(*args: Any, attn_mask: Any = None, scale: Any = None) ->
     else:
         weights = torch.ops.aten._safe_softmax(scores + attn_mask, -1)
     inward = (grad @ v.mT - (grad * y).sum(-1, keepdim=True)) * weights * scale
-    grads = [inward @ k, inward.mT @ q, weights.mT @ grad]
+    grads = [_by_position(*pair) for pair in ((inward, k), (inward.mT, q), (weights.mT, grad))]
     if group != 1:
-        grads[1:] = (x.unflatten(1, (heads, group)).sum(2) for x in grads[1:])
-    # PyTorch's kernel has the heads side by side for each position, and later views rely on that.
-    return tuple(x.to(dtype).transpose(1, 2).contiguous().transpose(1, 2) for x in grads)
+        grads[1:] = (x.unflatten(2, (heads, group)).sum(3) for x in grads[1:])
+    return tuple(x.to(dtype).contiguous().transpose(1, 2) for x in grads)
+
+
+def _by_position(a: Any, b: Any) -> Any:
+    """a @ b, made as [batch, positions, heads, width], so that merging the heads is a view.
+
+    PyTorch's kernel has that order too. The matrix engine finds the rows among the batch axes.
+    """
+    return (a.transpose(1, 2).unsqueeze(-2) @ b.unsqueeze(1)).squeeze(-2)
