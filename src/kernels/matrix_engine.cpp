@@ -254,7 +254,7 @@ class Engine {
 
   void pack_b(float* panels, const Plane& b, const Pass& pass, int64_t columns) const {
     if (p_.b_taps.empty()) {
-      pack_panels(panels, b.from(pass.first_b_row, 0, kFloat), pass.b_rows(), columns);
+      pack_from_afar(panels, b.from(pass.first_b_row, 0, kFloat), pass.b_rows(), columns);
       return;
     }
     for (int64_t column = 0; column < columns; column += kPanel) {
@@ -278,7 +278,11 @@ class Engine {
       pack_b(panels, b.from(0, block.columns.begin, kFloat), now, block.columns.size());
       tile.ahead = tile.b = panels;
       tile.panel_stride = now.b_rows() * kPanel;
-      return 0;
+      if (!p_.prefetches || b.row_stride != 1 || b.column_stride != b_rows_) return 0;
+      // B is stored by columns, so its next block is one run, of which each pass takes a share.
+      tile.ahead =
+          block.b + block.columns.end % columns_ * b_rows_ + block.columns.size() * now.first_b_row;
+      return tile.panel_stride;
     }
     tile.b = packed_b(block, block.columns.begin, now);
     tile.panel_stride = panel_words_;

@@ -196,11 +196,14 @@ class Convolver {
 
 }  // namespace
 
-int64_t best_winograd_tile(const Dims& image, const WindowGeometry& window, int64_t columns) {
+int64_t best_winograd_tile(const Dims& image, const WindowGeometry& window, int64_t columns,
+                           bool constant) {
   // Costs are in multiply-adds. Transforming a value takes as long as this many, and so does
   // fetching a weight from memory, which goes on beside the arithmetic.
   constexpr int64_t kTransform = 10;
   const int64_t fetch = cpu().isa == Isa::avx512 ? 16 : 8;
+  // A transformed weight is computed in float64, and goes to memory and back.
+  const int64_t making = constant ? 0 : 6 * fetch;
   const int64_t channels = image[1];
   const int64_t weights = channels * round_up(columns, kPanel);
   int64_t best = 0;
@@ -209,7 +212,7 @@ int64_t best_winograd_tile(const Dims& image, const WindowGeometry& window, int6
     const int64_t tiles = image[0] * ceil_div(window.output[0], m) * ceil_div(window.output[1], m);
     const int64_t cost =
         positions_of(m) *
-        (std::max(tiles, fetch) * weights +
+        ((std::max(tiles, fetch) + making) * weights +
          kTransform * tiles * (round_up(channels, kPanel) + round_up(columns, kPanel)));
     if (cost >= least) continue;
     best = m;

@@ -11,7 +11,9 @@ namespace tilecast {
 
 /// The side of the output tile, 2 or 4, at which a convolution of `image`, [images, channels,
 /// height, width], costs least; or 0 if the direct one does. It depends on the shapes and the CPU.
-int64_t best_winograd_tile(const Dims& image, const WindowGeometry& window, int64_t columns);
+/// Filters that are not `constant` are transformed in every run.
+int64_t best_winograd_tile(const Dims& image, const WindowGeometry& window, int64_t columns,
+                           bool constant);
 
 /// From [panels, 9 * channels, kPanel] to [panels, positions, channels, kPanel].
 Kernel winograd_filter_kernel(int64_t m, int64_t panels, int64_t channels);

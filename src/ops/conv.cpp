@@ -79,6 +79,24 @@ Operand arrange_image(Schedule& schedule, Operand image, const WindowGeometry& w
   return image;
 }
 
+/// The filters as [groups, depth, columns], if the engine had better pack them a block at a time,
+/// in the cache, and their strides allow it. It packs each block again for every few hundred
+/// pixels.
+std::optional<Operand> unpacked_matrices(const Conv& op, const Call& call, Form form,
+                                         const WindowGeometry& window) {
+  constexpr int64_t kMostPixels = 1024;
+  if (!op.packed_shape.empty() || call.dtype(1) != DType::float32 || form == Form::depthwise ||
+      suits_winograd(window) || call[0].shape()[0] * product(window.output) > kMostPixels) {
+    return std::nullopt;
+  }
+  const Dims shape = numbers_of(matrix_shape(call.shape(1), op.groups));
+  const Dims order = form == Form::by_pixel ? channels_last(call.rank(1)) : iota(call.rank(1));
+  const std::optional<Layout> columns =
+      call[1].layout.permuted(order).reshaped({shape[0], shape[2], shape[1]});
+  if (!columns) return std::nullopt;
+  return call[1].with(columns->permuted({0, 2, 1}));
+}
+
 /// The filters in panels. Only the direct dot product reads 16-bit floats, so they are widened
 /// beforehand for the depthwise form and wherever Winograd may be chosen.
 Operand panels_of(const Conv& op, Call& call, Form form, const WindowGeometry& window) {
@@ -187,12 +205,14 @@ Operand Conv::prepare(Call& call) const {
   const WindowGeometry geometry =
       window.geometry(call, numbers_of(filters.slice(2, filters.size())));
 
+  const std::optional<Operand> matrices = unpacked_matrices(*this, call, form, geometry);
   Product product{.combine = form == Form::depthwise ? Combine::depthwise : Combine::dot,
+                  .packed = !matrices,
                   .int16_depth = int16_depth};
   const Operand image = arrange_image(schedule, call[0], geometry, form, batch, product);
   std::vector<Operand> operands;
-  const Operand out =
-      arrange_result(call, image, panels_of(*this, call, form, geometry), batch, product, operands);
+  const Operand weights = matrices ? *matrices : panels_of(*this, call, form, geometry);
+  const Operand out = arrange_result(call, image, weights, batch, product, operands);
   if (form == Form::by_pixel && groups == 1 && int16_depth == 0 &&
       launch_winograd(schedule, product, geometry, epilogue, operands))
     return out;

@@ -59,18 +59,22 @@ bool launch_winograd(Schedule& schedule, const Product& product, const WindowGeo
                      const Expr& epilogue, std::span<const Operand> operands) {
   const Operand& image = operands[1];
   if (!schedule.algorithms().winograd || !suits_winograd(window) || image.layout.numel() == 0 ||
-      count(operands) + 2 > kMaxOperands || !schedule.can_derive(operands[2])) {
+      count(operands) + 2 > kMaxOperands) {
     return false;
   }
-  const int64_t m = best_winograd_tile(image.shape(), window, product.c.shape.back());
+  const bool constant = schedule.can_derive(operands[2]);
+  const int64_t m = best_winograd_tile(image.shape(), window, product.c.shape.back(), constant);
   if (m == 0) return false;
 
   const Operand filters =
       schedule.reshape(operands[2], {operands[2].shape()[1], 9, image.shape()[1], kPanel});
   std::vector<Operand> all(operands.begin(), operands.end());
-  all[2] = schedule.derive(TransformFilters{m}, filters);
+  const auto made_by = [&](const Op& op) {
+    return constant ? schedule.derive(op, filters) : schedule.call(op, {filters});
+  };
+  all[2] = made_by(TransformFilters{m});
   all.push_back(filters);
-  all.push_back(schedule.derive(ChannelImportance{}, filters));
+  all.push_back(made_by(ChannelImportance{}));
   Epilogue split(epilogue, product.extras);
   const InPlace in_place = in_place_of(split);
   const Winograd winograd{m,         image.layout,   window,

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 import reference as ref
 from epilogues import each_epilogue
-from helpers import LONG_SUM, Graph, check, rounded
+from helpers import LONG_SUM, Graph, check, load, rounded
 
 SAME = {"pads": [1, 1, 1, 1]}
 
@@ -74,6 +74,17 @@ def check_conv(noise, *description, **options):
 def test_family(noise, name, constant):
     for bias in (False, True):
         check_conv(noise, *CONVS[name], bias=bias, constant=constant)
+
+
+@pytest.mark.parametrize("name", ["1x1_deep", "grouped_1x1", "3x3_strided", "3x3_dilated", "1x7"])
+def test_channels_last_filters_that_are_inputs_are_read_in_place(noise, name):
+    shape, filters, kernel, attributes = CONVS[name]
+    taps = (*kernel, shape[1] // attributes.get("group", 1))
+    x, w = noise(*shape), rounded(noise(filters, *taps) / math.sqrt(math.prod(taps)))
+    g = Graph()
+    y = g.Conv(g.input(x), g.Transpose(g.input(w), perm=[0, 3, 1, 2]), **attributes)
+    check(g, {y: ref.conv(x, w.transpose(0, 3, 1, 2), **attributes)}, LONG_SUM)
+    assert not any("packed" in note for note in load(g.model(y)).plan(g.feeds)["notes"])
 
 
 @pytest.mark.parametrize("channels", [1, 2, 3, 7, 8, 9, 15, 16, 17, 31, 33, 63, 65])

@@ -8,10 +8,10 @@ from reference import conv, gelu, relu
 PADS = [1, 1, 1, 1]
 
 
-def convolve(x, w, pads=PADS, **options):
+def convolve(x, w, pads=PADS, constant=True, **options):
     """The result, and the algorithm that gave it."""
     g = Graph()
-    y = g.Conv(g.input(x), w, pads=pads)
+    y = g.Conv(g.input(x), g.operand(w, constant), pads=pads)
     model = load(g.model(y), **options)
     (step,) = (s for s in model.plan(g.feeds)["steps"] if s["kernel"] == "conv")
     return model.run(g.feeds)[y], step["algorithm"]
@@ -32,6 +32,17 @@ def test_ragged_tiles_and_channels(noise, image, outputs, pads):
     assert algorithm.startswith("winograd") or min(y.shape[2:]) < 7
     assert worst_channel(y, conv(x, w, pads=pads)) < 5e-6
     assert_same_bits({"y": convolve(x, w, pads, threads=3)[0]}, {"y": y})
+
+
+@pytest.mark.parametrize("weight", [1.0, np.inf, np.nan])
+def test_filters_that_are_inputs_are_transformed_where_that_pays(noise, weight):
+    x, w = noise(2, 40, 23, 18), noise(24, 40, 3, 3) / 19
+    w[5, 7, 1, 1] = weight
+    y, algorithm = convolve(x, w, constant=False)
+    assert algorithm == "winograd F(4,3)"
+    with np.errstate(invalid="ignore"):
+        assert_close(y, conv(x, w, pads=PADS), LONG_SUM)
+    assert convolve(x[:1, :, :8, :8], w, constant=False)[1] == "direct"
 
 
 def test_it_can_be_turned_off(noise):
