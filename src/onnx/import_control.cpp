@@ -2,8 +2,8 @@
 #include <algorithm>
 
 #include "graph/loop.h"
+#include "onnx/conditions.h"
 #include "onnx/node_importer.h"
-#include "ops/expect.h"
 #include "tensor/values.h"
 
 namespace tilecast::onnx {
@@ -177,7 +177,8 @@ Node* loop(NodeImporter& n) {
 
 /// `length`, once it is known to equal `other`.
 Term same_length(const Term& length, const Term& other) {
-  return length.with(Expect{}, {equal(length, other).cast(DType::int64)});
+  return provided(length, equal(length, other),
+                  "the inputs that it steps through differ in length");
 }
 
 /// An attribute with an entry for each of `size` values, or zeros.
@@ -219,7 +220,8 @@ LoopValues scan_batch(NodeImporter& n, const GraphProto& body, const std::vector
   const Term longest = scanned[0].size(1);
   const LoopValues all = add_loop(n.graph(), scanned[0].size(0), nullptr, {}, [&](Iteration& step) {
     const auto own = [&](const Term& x) { return x.gather(0, step.index); };
-    const Term length = n.optional_input(0) != nullptr ? own(n.term(0)) : longest;
+    const Term length =
+        n.optional_input(0) != nullptr ? own(lengths_within(n.term(0), longest)) : longest;
     std::vector<Term> own_states;
     std::vector<Term> lines;
     std::ranges::transform(states, std::back_inserter(own_states), own);
@@ -301,7 +303,7 @@ Node* sequence_map(NodeImporter& n) {
 void add_control_importers(ImporterTable& table) {
   table.insert({
       {"If", {branch}},
-      {"Loop", {loop}},
+      {"Loop", {loop, 1, "the body's condition counts only if the node has a first one"}},
       {"Scan", {scan}},
       {"SequenceMap", {sequence_map}},
   });

@@ -150,6 +150,11 @@ Node* einsum(NodeImporter& n) {
 
   Factor product = factors[0];
   for (int i = 1; i < count(factors); ++i) {
+    // A factor that shares no label would make an outer product, so it waits for one that does.
+    const auto linked = std::find_if(factors.begin() + i, factors.end(), [&](const Factor& next) {
+      return next.labels.find_first_of(product.labels) != Labels::npos;
+    });
+    if (linked != factors.end()) std::rotate(factors.begin() + i, linked, linked + 1);
     Labels kept = result;
     for (const Factor& later : std::span(factors).subspan(i + 1)) kept += later.labels;
     product = contract(summed_but_for(product, kept + factors[i].labels),

@@ -104,8 +104,9 @@ Term gelu(NodeImporter& n, const Term& x) {
 Node* prelu(NodeImporter& n) {
   Term slope = n.term(1);
   // Before opset 7, a list has a slope for each channel.
-  if (n.opset() < 7 && slope.rank() == 1)
+  if (n.opset() < 7 && slope.rank() == 1) {
     slope = slope.unsqueeze(axes_from(1, n.term(0).rank() - 1));
+  }
   return n.map({n.input(0), slope}, [](Args x) { return leaky_relu(x[0], x[1]); });
 }
 

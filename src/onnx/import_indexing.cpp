@@ -1,5 +1,6 @@
 // Importers of the operators that find, read or write places.
 #include "graph/loop.h"
+#include "onnx/conditions.h"
 #include "onnx/node_importer.h"
 #include "ops/indexing.h"
 #include "ops/reduce.h"
@@ -57,7 +58,7 @@ Node* reverse_sequence(NodeImporter& n) {
   const int time = normalize_axis(n.integer("time_axis", 0), x.rank());
   check(batch != time, "the batch and the time cannot both be axis {}", time);
   const Term steps = x.size(time).iota();
-  const Term lengths = n.term(1).reshape({x.size(batch), 1});
+  const Term lengths = lengths_within(n.term(1), x.size(time)).reshape({x.size(batch), 1});
   const Term places = select(steps < lengths, lengths - 1 - steps, steps);
   return x.with(GatherElements{time}, {spread(places, batch, time, x.rank()).expand({x.shape()})});
 }

@@ -1,11 +1,11 @@
-// Importers of the layers that mix tokens or experts without softmax attention:
-// CausalConvWithState, LinearAttention and GroupedMatMul.
+// Importers of the rarer layers that mix tokens or experts.
 #include "graph/loop.h"
 #include "onnx/node_importer.h"
-#include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "ops/sort.h"
+#include "ops/wide_conv.h"
 
 namespace tilecast::onnx {
 namespace {
@@ -23,7 +23,7 @@ Node* causal_conv(NodeImporter& n) {
   const Dim channels = w->shape()[0];
   check_supported(channels.known(), "the number of channels must be fixed");
   // One more window than is wanted, so that there is one even for no steps.
-  const Conv conv{{.dilations = {dilation}, .pads = {0, 1}}, channels.value()};
+  const Op conv = conv_for(x.dtype(), {.dilations = {dilation}, .pads = {0, 1}}, channels.value());
   Term y = all.widened().with(conv, {w.widened()});
   if (n.optional_input(2) != nullptr) y = y + n.term(2).widened().reshape({w.size(0), 1});
   if (n.choice("activation", {"none", "silu", "swish"}) > 0) y = y.apply(Fn::silu);
@@ -79,6 +79,30 @@ Node* linear_attention(NodeImporter& n) {
       .cast(n.input(0)->dtype());
 }
 
+Node* flex_attention(NodeImporter& n) {
+  const DType dtype = n.dtype("softmax_precision", n.term(0).widened().dtype());
+  const Term q = n.term(0).widened();
+  const Term k = n.term(1).widened();
+  check(q.rank() == 4 && k.rank() == 4 && n.term(2).rank() == 4, "the inputs must have 4 axes");
+  // The query heads that share a key head count as more rows.
+  const auto times = [&](const Term& a, const Term& b) {
+    const Term rows = a.size(1) / k.size(1) * a.size(2);
+    const Term y = a.reshape({a.size(0), k.size(1), rows, a.size(3)}).with(MatMul{}, {b});
+    return y.reshape({a.shape(0, 3), b.size(3)});
+  };
+  const auto modified = [&](std::string_view name, const Term& x) {
+    if (!n.has(name)) return x;
+    const std::vector<Value> results = n.import_body(n.body(name), std::array{Value(x)}, {});
+    check(results.size() == 1, "{} must have one output", name);
+    return n.term(results[0]).reshape({x.shape()});
+  };
+  const Term scale =
+      n.has("scale") ? q.like(n.real("scale", 0)) : 1 / q.size(3).cast(q.dtype()).apply(Fn::sqrt);
+  const Term scores = modified("score_mod", (times(q, k.move_axis(2, 3)) * scale).cast(dtype));
+  const Term weights = modified("prob_mod", scores.with(Softmax{}));
+  return times(weights.cast(q.dtype()), n.term(2).widened()).cast(n.input(0)->dtype());
+}
+
 /// The rows are sorted by their group, so that each group is one product.
 Node* grouped_matmul(NodeImporter& n) {
   const Term x = n.term(0);
@@ -108,6 +132,7 @@ void add_mixer_importers(ImporterTable& table) {
       {"CausalConvWithState", {causal_conv, 1, "the weights have a fixed number of channels"}},
       {"GroupedMatMul", {grouped_matmul}},
       {"LinearAttention", {linear_attention}},
+      {"ai.onnx.preview.FlexAttention", {flex_attention}},
   });
 }
 

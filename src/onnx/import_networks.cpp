@@ -1,13 +1,15 @@
 // Importers of products, convolution, normalisation and softmax.
+#include <cmath>
+
 #include "expr/formulas.h"
 #include "layout/axes.h"
 #include "onnx/windows.h"
-#include "ops/conv.h"
 #include "ops/conv_transpose.h"
 #include "ops/matmul.h"
 #include "ops/normalize.h"
 #include "ops/reduce.h"
 #include "ops/views.h"
+#include "ops/wide_conv.h"
 
 namespace tilecast::onnx {
 namespace {
@@ -19,8 +21,10 @@ Node* per_channel(NodeImporter& n, Node* values, int rank) {
   return n.reshape(values, Shape{-1} + Shape::filled(rank - 2, 1));
 }
 
-Node* scaled(NodeImporter& n, Node* x, double factor) {
-  return factor == 1 ? x : n.apply(Fn::mul, {x, n.scalar(factor, x->dtype())});
+/// The same for an image whose rank may be unknown.
+Term per_channel_of(const Term& image, const Term& values) {
+  const Term spatial_axes = image.shape(2).numel();
+  return values.reshape({-1, spatial_axes.like(1).expand({spatial_axes})});
 }
 
 Node* gemm(NodeImporter& n) {
@@ -33,11 +37,20 @@ Node* gemm(NodeImporter& n) {
     if (!n.flag(transposed) || x->shape().size() < 2) return x;
     return n.transpose(x, order_with_last(x->rank(), x->rank() - 2));
   };
-  Node* product =
-      scaled(n, n.add(MatMul{}, {matrix(0, "transA"), matrix(1, "transB")}), n.real("alpha", 1));
+  const double alpha = n.real("alpha", 1);
   const double beta = n.real("beta", 1);
+  const DType dtype = n.input(0)->dtype();
+  // Integers are scaled by a fraction in floating point, and then truncated.
+  const bool widens =
+      !is_floating(dtype) && (alpha != std::trunc(alpha) || beta != std::trunc(beta));
+  const auto scaled = [&](Node* given, double factor) {
+    const Term x = widens ? n.term(given).cast(DType::float64) : n.term(given);
+    if (factor < 0 && info(x.dtype()).kind == 'u') return 0 - x * -factor;
+    return factor == 1 ? x : x * factor;
+  };
+  const Term y = scaled(n.add(MatMul{}, {matrix(0, "transA"), matrix(1, "transB")}), alpha);
   Node* c = n.optional_input(2);
-  return c == nullptr || beta == 0 ? product : n.apply(Fn::add, {product, scaled(n, c, beta)});
+  return (c == nullptr || beta == 0 ? y : y + scaled(c, beta)).cast(dtype);
 }
 
 Node* convolve(NodeImporter& n, const Op& op) {
@@ -55,7 +68,9 @@ Node* convolve(NodeImporter& n, const Op& op) {
   return n.apply(Fn::add, {y, per_channel(n, bias, shape.size())});
 }
 
-Node* conv(NodeImporter& n) { return convolve(n, Conv{read_window(n), n.integer("group", 1)}); }
+Node* conv(NodeImporter& n) {
+  return convolve(n, conv_for(n.input(0)->dtype(), read_window(n), n.integer("group", 1)));
+}
 
 Node* conv_transpose(NodeImporter& n) {
   return convolve(n, ConvTranspose{read_window(n), n.integer("group", 1), n.dims("output_padding"),
@@ -67,14 +82,13 @@ Node* batch_norm(NodeImporter& n) {
                   "training mode is not supported before opset 14");
   const double momentum = n.real("momentum", 0.9F);
   const Term x = n.term(0).widened();
-  const int rank = std::max(x.rank(), 2);
   const bool spatial = n.flag("spatial", true);
   const auto parameter = [&](int index) {
     const Term values = n.term(index).cast(x.dtype());
-    return spatial ? n.term(per_channel(n, values, rank)) : values.reshape({x.shape(1)});
+    return spatial ? per_channel_of(x, values) : values.reshape({x.shape(1)});
   };
   const bool training = n.flag("training_mode");
-  const Dims others = Dims{0} + axes_from(2, rank);
+  const Dims others = Dims{0} + axes_from(2, training ? x.rank() : 0);
   const Term mean = training ? x.mean(others) : parameter(3);
   const Term centered = x - mean;
   const Term variance = training ? (centered * centered).mean(others) : parameter(4);
@@ -125,9 +139,8 @@ Node* rms_norm(NodeImporter& n) {
 }
 
 Node* scale_and_shift(NodeImporter& n, Node* x) {
-  const int rank = x->shape().size();
-  Node* scaled = n.apply(Fn::mul, {x, per_channel(n, n.input(1), rank)});
-  return n.apply(Fn::add, {scaled, per_channel(n, n.input(2), rank)});
+  const Term y = n.term(x);
+  return y * per_channel_of(y, n.term(1)) + per_channel_of(y, n.term(2));
 }
 
 Node* instance_norm(NodeImporter& n) {
@@ -151,7 +164,7 @@ Node* group_norm(NodeImporter& n) {
 Node* softmax(NodeImporter& n, bool logarithm) {
   Node* x = n.input(0);
   const int64_t axis = n.integer("axis", n.opset() < 13 ? 1 : -1);
-  if (n.opset() >= 13 || axis == -1 || axis == x->rank() - 1) {
+  if (n.opset() >= 13 || axis == -1 || (axis >= 0 && axis == x->rank() - 1)) {
     return n.add(Softmax{axis, logarithm}, {x});
   }
   // Before opset 13 the axes from `axis` on count as one.

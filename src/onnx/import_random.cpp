@@ -4,6 +4,7 @@
 
 #include "graph/loop.h"
 #include "onnx/node_importer.h"
+#include "ops/indexing.h"
 #include "ops/normalize.h"
 #include "ops/random.h"
 #include "ops/reduce.h"
@@ -54,13 +55,29 @@ Node* bernoulli(NodeImporter& n) {
       .cast(n.dtype("dtype", n.input(0)->dtype()));
 }
 
+/// How many of each row's ascending `bounds`, the last aside, do not exceed each of its `values`.
+Term bisect(const Term& bounds, const Term& values) {
+  const Term last = bounds.size(1) - 1;
+  const auto halve = [&](Iteration& step) {
+    const Term& low = step.carried[0];
+    const Term half = (step.carried[1] + 1) / 2;
+    const Term middle = low + half;
+    const Term passed = bounds.with(GatherElements{1}, {middle - 1}) <= values;
+    const Term left = step.carried[1] - half;
+    step.goes_on = 0 < left;
+    return LoopValues{{select(passed, middle, low), left}};
+  };
+  const Term zeros = last.like(0).expand({values.shape()});
+  return add_loop(bounds.graph(), nullptr, 0 < last, {zeros, last}, halve).carried[0];
+}
+
 Node* multinomial(NodeImporter& n) {
   check(n.term(0).rank() == 2, "the input must have 2 axes, but has {}", n.term(0).rank());
   const Term chances = n.term(0).cast(DType::float64).with(Softmax{});
-  const Term bounds = chances.with(CumSum{}, {chances.list({1})}).unsqueeze({1});
-  const Term shape = chances.list({chances.size(0), n.integer("sample_size", 1), 1});
-  const Term draws = uniform(n, shape, DType::float64) * bounds.slice(2, -1, bounds.size(2));
-  return (draws < bounds).with(ArgExtreme{.axis = 2}).cast(n.dtype("dtype", DType::int32));
+  const Term bounds = chances.with(CumSum{}, {chances.list({1})});
+  const Term shape = chances.list({chances.size(0), n.integer("sample_size", 1)});
+  const Term draws = uniform(n, shape, DType::float64) * bounds.slice(1, -1, bounds.size(1));
+  return bisect(bounds, draws).cast(n.dtype("dtype", DType::int32));
 }
 
 Node* dropout(NodeImporter& n) {

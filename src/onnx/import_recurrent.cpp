@@ -5,7 +5,10 @@
 #include <functional>
 
 #include "expr/formulas.h"
+#include "graph/loop.h"
+#include "onnx/conditions.h"
 #include "onnx/node_importer.h"
+#include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/recurrence.h"
 
@@ -80,9 +83,9 @@ class Direction {
   Direction(NodeImporter& n, const Term& x, int64_t index, int64_t gates)
       : n_(n), x_(x), index_(index), gates_(gates), units_(n.term(2).size(-1)) {}
 
-  static Expr hidden() { return Expr::input(0, DType::float32); }
-  static Expr cell() { return Expr::input(1, DType::float32); }
-  static Expr product(int gate) { return Expr::input(2 + gate, DType::float32); }
+  Expr hidden() const { return Expr::input(0, x_.dtype()); }
+  Expr cell() const { return Expr::input(1, x_.dtype()); }
+  Expr product(int gate) const { return Expr::input(2 + gate, x_.dtype()); }
 
   /// This direction's part of an input, as rows of units.
   Term rows(int input, int64_t count) const { return own(input).reshape({count, units_}); }
@@ -110,12 +113,35 @@ class Direction {
   }
 
   Term run(const Cell& how, const Term& states) const {
-    std::vector<Node*> inputs{own(2).reshape({gates_, units_, units_}).transpose({0, 2, 1})};
+    const Term weights = own(2).reshape({gates_, units_, units_}).transpose({0, 2, 1});
+    if (x_.dtype() != DType::float32) return run_as_loop(how, states, weights);
+    std::vector<Node*> inputs{weights};
     inputs.insert(inputs.end(), extras_.begin(), extras_.end());
     return states.with(Recur{how}, inputs);
   }
 
  private:
+  /// What Recur does, for any dtype.
+  Term run_as_loop(const Cell& how, const Term& first, const Term& weights) const {
+    const LoopValues all = add_loop(n_.graph(), x_.size(0), nullptr, {first}, [&](Iteration& step) {
+      const Term hidden = step.carried[0].at(0, 0);
+      std::vector<Node*> others{step.carried[0].at(0, 1)};
+      for (int64_t gate = 0; gate < gates_; ++gate) {
+        others.push_back(hidden.with(MatMul{}, {weights.at(0, gate)}));
+      }
+      for (const Term& x : extras_) others.push_back(x.rank() == 3 ? x.gather(0, step.index) : x);
+      const Term cell = hidden.with(Elementwise{how.cell}, others);
+      others[0] = cell;
+      for (int64_t gate = gates_ - how.late_gates; gate < gates_; ++gate) {
+        others[1 + gate] = cell.with(MatMul{}, {weights.at(0, gate)});
+      }
+      const Term next =
+          stack({hidden.with(Elementwise{how.hidden}, others), cell}, 0).reshape({first.shape()});
+      return LoopValues{{next}, {next.unsqueeze({0})}};
+    });
+    return concat({first.unsqueeze({0}), all.pieces[0].reshape({x_.size(0), first.shape()})}, 0);
+  }
+
   Term own(int input) const { return n_.term(input).widened().at(0, index_); }
 
   NodeImporter& n_;
@@ -126,7 +152,7 @@ class Direction {
 };
 
 Cell plain_cell(NodeImporter& /*n*/, Direction& d, Activations& activations) {
-  return {.hidden = activations.next()(d.from_input()[0] + Direction::product(0))};
+  return {d.cell(), activations.next()(d.from_input()[0] + d.product(0))};
 }
 
 /// The gates are update, reset and candidate. The cell state serves as the reset hidden state.
@@ -135,17 +161,16 @@ Cell gru_cell(NodeImporter& n, Direction& d, Activations& activations) {
   const Activation f = activations.next();
   const Activation g = activations.next();
   const std::vector<Expr> x = d.from_input(resets_product ? 1 : 0);
-  const Expr update = f(x[0] + Direction::product(0));
-  const Expr reset = f(x[1] + Direction::product(1));
-  Expr recurrent = Direction::product(2);
+  const Expr update = f(x[0] + d.product(0));
+  const Expr reset = f(x[1] + d.product(1));
+  Expr recurrent = d.product(2);
   if (resets_product) {
     if (n.optional_input(3) != nullptr) recurrent = recurrent + d.extra(d.rows(3, 6).at(0, 5));
     recurrent = recurrent * reset;
   }
-  const Expr hidden =
-      (update.like(1) - update) * g(recurrent + x[2]) + update * Direction::hidden();
-  if (resets_product) return {.hidden = hidden};
-  return {reset * Direction::hidden(), hidden, 1};
+  const Expr hidden = (update.like(1) - update) * g(recurrent + x[2]) + update * d.hidden();
+  if (resets_product) return {d.cell(), hidden};
+  return {reset * d.hidden(), hidden, 1};
 }
 
 /// The gates are input, output, forget and candidate.
@@ -155,14 +180,13 @@ Cell lstm_cell(NodeImporter& n, Direction& d, Activations& activations) {
   const Activation h = activations.next(false);
   const std::vector<Expr> x = d.from_input();
   const auto gate = [&](int index) {
-    const Expr sum = x[index] + Direction::product(index);
+    const Expr sum = x[index] + d.product(index);
     if (n.optional_input(7) == nullptr) return f(sum);
-    return f(d.extra(d.rows(7, 3).at(0, index)) * Direction::cell() + sum);
+    return f(d.extra(d.rows(7, 3).at(0, index)) * d.cell() + sum);
   };
   const Expr input = gate(0);
   const Expr forget = n.flag("input_forget") ? input.like(1) - input : gate(2);
-  return {forget * Direction::cell() + input * g(x[3] + Direction::product(3)),
-          gate(1) * h(Direction::cell())};
+  return {forget * d.cell() + input * g(x[3] + d.product(3)), gate(1) * h(d.cell())};
 }
 
 struct Layer {
@@ -192,10 +216,11 @@ std::vector<Term> run_direction(NodeImporter& n, const Layer& layer, const Term&
   Cell cell = layer.describe(n, direction, activations);
   std::optional<Term> active;
   if (n.optional_input(4) != nullptr) {
-    active = (x.size(0).iota().unsqueeze({1}) < n.term(4).cast(DType::int64)).unsqueeze({2});
+    const Term lengths = lengths_within(n.term(4), x.size(0)).reshape({x.size(1)});
+    active = (x.size(0).iota().unsqueeze({1}) < lengths).unsqueeze({2});
     const Expr goes_on = direction.extra(in_order(*active));
-    cell.cell = select(goes_on, cell.cell, Direction::cell());
-    cell.hidden = select(goes_on, cell.hidden, Direction::hidden());
+    cell.cell = select(goes_on, cell.cell, direction.cell());
+    cell.hidden = select(goes_on, cell.hidden, direction.hidden());
   }
   const Term states = direction.run(cell, first_states(n, layer, x, index));
   const Term y = in_order(states.slice(0, 1, x.size(0) + 1).at(1, 0));
@@ -207,7 +232,9 @@ Node* recurrent(NodeImporter& n, const Layer& layer) {
   const bool batch_first = n.flag("layout");
   const int order = n.choice("direction", {"forward", "reverse", "bidirectional"});
   const int directions = order == 2 ? 2 : 1;
-  const Term x = n.term(0).widened().move_axis(batch_first ? 1 : 0, 0);
+  Term x = n.term(0);
+  if (x->rank() < 0) x = x.reshape({x.shape().reshape({3})});
+  x = x.widened().move_axis(batch_first ? 1 : 0, 0);
   check(x.rank() == 3 && n.term(2).rank() == 3, "the input and the weights must have 3 axes");
   const Dim units = n.has("hidden_size") ? n.integer("hidden_size") : n.input(2)->shape()[2];
   const Shape expected{directions, units * layer.gates, units};

@@ -42,9 +42,8 @@ Importer arg_extreme(bool largest) {
 
 Importer global_pool(Reduction reduction, bool averages) {
   return {[=](NodeImporter& n) {
-    std::vector<Dim> axes;
-    for (int axis = 2; axis < n.input(0)->shape().size(); ++axis) axes.emplace_back(axis);
-    return n.add(Reduce{reduction, true, averages, false}, {n.input(0), n.list(axes)});
+    const Term axes = n.term(0).shape(2).numel().iota() + 2;
+    return n.add(Reduce{reduction, true, averages, false}, {n.input(0), axes});
   }};
 }
 

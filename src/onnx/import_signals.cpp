@@ -3,8 +3,8 @@
 
 #include "expr/formulas.h"
 #include "graph/loop.h"
+#include "onnx/conditions.h"
 #include "onnx/node_importer.h"
-#include "ops/expect.h"
 #include "ops/fourier.h"
 
 namespace tilecast::onnx {
@@ -47,13 +47,15 @@ Node* dft(NodeImporter& n) {
   if (given->is_constant()) return transform_along(n, *given->fact.constant.data<int64_t>());
   const int axes = n.term(0).rank() - 1;
   const Term along = select(given < 0, given + (axes + 1), given);
-  const Term axis = along.with(Expect{}, {((0 <= along) & (along < axes)).cast(DType::int64)});
+  const Term axis = provided(along, (0 <= along) & (along < axes),
+                             "the axis must be one of the input's, but not its last");
   // With the conditions first, no transform runs before it is known to be needed.
   std::vector<Term> chosen;
   for (int other = 1; other < axes; ++other) chosen.push_back(equal(axis, other));
   Term y = transform_along(n, 0);
-  for (int other = 1; other < axes; ++other)
+  for (int other = 1; other < axes; ++other) {
     y = choose(chosen[other - 1], transform_along(n, other), y);
+  }
   return y;
 }
 

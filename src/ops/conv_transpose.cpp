@@ -4,8 +4,8 @@
 
 #include "kernels/resample.h"
 #include "layout/axes.h"
-#include "ops/conv.h"
 #include "ops/schedule.h"
+#include "ops/wide_conv.h"
 
 namespace tilecast {
 namespace {
@@ -17,6 +17,14 @@ Shape pointwise_shape(const Shape& filters, int64_t groups) {
         "{} input channels cannot be split into {} groups", filters[0], groups);
   return Shape{product(filters.slice(1, filters.size())) * groups, filters[0] / groups} +
          Shape::filled(filters.size() - 2, 1);
+}
+
+Operand pointwise_filters(Schedule& schedule, const Operand& filters, int64_t groups) {
+  const Dims& shape = filters.shape();
+  const Operand grouped = schedule.reshape(
+      filters, {groups, shape[0] / groups, shape[1], product(shape.slice(2, shape.size()))});
+  return schedule.reshape(grouped.with(grouped.layout.permuted({0, 3, 2, 1})),
+                          numbers_of(pointwise_shape(to_shape(shape), groups)));
 }
 
 Shape filter_shape(const ConvTranspose& op, const Inference& in) {
@@ -97,17 +105,12 @@ void PackTransposedFilters::infer(Inference& in) const {
 }
 
 Operand PackTransposedFilters::prepare(Call& call) const {
-  Schedule& schedule = call.schedule;
-  const Dims& shape = call[0].shape();
-  const Operand grouped = schedule.reshape(
-      call[0], {groups, shape[0] / groups, shape[1], product(shape.slice(2, shape.size()))});
-  const Operand pointwise = schedule.reshape(grouped.with(grouped.layout.permuted({0, 3, 2, 1})),
-                                             numbers_of(pointwise_shape(call.shape(0), groups)));
-  return schedule.call(PackFilters{groups}, {pointwise});
+  return call.schedule.call(PackFilters{groups},
+                            {pointwise_filters(call.schedule, call[0], groups)});
 }
 
 void ConvTranspose::infer(Inference& in) const {
-  in.expect_float32();
+  in.expect_floats(0);
   in.expect_same_dtype(1, 2);
   const Shape filters = filter_shape(*this, in);
   pointwise_shape(filters, groups);
@@ -121,12 +124,13 @@ void ConvTranspose::infer(Inference& in) const {
 
 Operand ConvTranspose::prepare(Call& call) const {
   Schedule& schedule = call.schedule;
-  const Operand filters =
-      packed_shape.empty() ? schedule.call(PackTransposedFilters{groups}, {call[1]}) : call[1];
-  Conv pointwise;
-  pointwise.groups = groups;
-  pointwise.packed_shape = numbers_of(pointwise_shape(filter_shape(*this, call), groups));
-  const Operand patches = schedule.call(pointwise, {call[0], filters});
+  Conv packed;
+  packed.groups = groups;
+  packed.packed_shape = numbers_of(pointwise_shape(filter_shape(*this, call), groups));
+  const Operand patches =
+      packed_shape.empty() ? schedule.call(conv_for(call.dtype(0), {}, groups),
+                                           {call[0], pointwise_filters(schedule, call[1], groups)})
+                           : schedule.call(packed, {call[0], call[1]});
   const Operand out = call.allocate(channels_last(patches.rank()));
   schedule.launch(resample_kernel("overlap_patches", out.dtype,
                                   overlap(*this, call, patches.layout, out.layout)),

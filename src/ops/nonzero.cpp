@@ -37,8 +37,9 @@ void store_places(const Task& task, const Dims& shape, int64_t total) {
   for (int64_t start = 0; start < product(shape); start += shape[last]) {
     const int64_t more = find_true(task.operand<std::uint8_t>(1) + start, shape[last],
                                    out + last * total + found, total - found);
-    for (int axis = 0; axis < last; ++axis)
+    for (int axis = 0; axis < last; ++axis) {
       std::fill_n(out + axis * total + found, more, row[axis]);
+    }
     found += more;
     for (int axis = last - 1; axis >= 0 && ++row[axis] == shape[axis]; --axis) row[axis] = 0;
   }

@@ -40,10 +40,21 @@ def test_a_known_operator_name_in_another_domain():
         load(model)
 
 
-@pytest.mark.parametrize("dtype", ["string", "complex64"])
+@pytest.mark.parametrize("dtype", ["string", "complex64", "float8e4m3fn", "float4e2m1"])
 def test_an_unsupported_dtype(dtype):
-    with pytest.raises(NotImplementedError, match=f"(?i){dtype}"):
+    with raises(NotImplementedError, dtype):
         load(parse(f"({dtype}[2] x) => ({dtype}[2] y) {{ y = Identity(x) }}"))
+    code = onnx.TensorProto.DataType.Value(dtype.upper())
+    with raises(NotImplementedError, "Cast", dtype):
+        load(vector_model(f"t = Cast<to={code}>(x)  y = Cast<to=1>(t)", 24))
+
+
+@pytest.mark.parametrize(
+    ("operator", "reason"), [("ai.onnx.ml.Scaler", "classical"), ("TfIdfVectorizer", "strings")]
+)
+def test_an_operator_that_is_out_of_scope(operator, reason):
+    with raises(NotImplementedError, operator, reason):
+        load(vector_model(f"y = {operator}(x)"))
 
 
 @pytest.mark.parametrize(

@@ -5,6 +5,7 @@ from pathlib import Path
 import onnx
 import pytest
 from conformance import node_cases, start_tilecast, stored_cases
+from operator_table import PAGE, page
 
 CASES = node_cases() + stored_cases(Path(onnx.__file__).parent / "backend/test/data/simple")
 # Of the default domain. The other domains that have cases are refused as a whole.
@@ -37,6 +38,10 @@ def test_right_or_refused(case):
         if is_promised(case):
             raise
         pytest.skip(str(refusal))
+
+
+def test_the_manual_lists_the_operators_as_they_are():
+    assert PAGE.read_text() == page(), "run tests/python/operator_table.py"
 
 
 def test_nearly_all_plain_cases_are_promised():
