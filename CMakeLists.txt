@@ -17,6 +17,7 @@ set(CMAKE_VISIBILITY_INLINES_HIDDEN ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 include(GNUInstallDirs)
+include(cmake/units.cmake)
 include(cmake/dependencies.cmake)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)

@@ -67,7 +67,7 @@ lint: build $(VENV)/lint.stamp
 	$(PY) -m ruff check
 	$(PY) -m ruff format --check
 	$(PY) -m mypy
-	printf '%s\n' $(filter %.cpp,$(CPP_FILES)) | xargs -n 1 -P $(shell nproc) clang-tidy-19 -p $(BUILD) --quiet
+	$(PY) scripts/tidy.py $(BUILD) $(filter %.cpp,$(CPP_FILES))
 
 format: $(VENV)/lint.stamp
 	@scripts/install-packages $(LINT_PACKAGES)

@@ -1,7 +1,8 @@
 tilecast_dependency(CLI11 CLI11::CLI11 CLIUtils/CLI11 v2.5.0)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-add_executable(tilecast_cli ${sources})
+add_executable(tilecast_cli)
+tilecast_unit(tilecast_cli cli ${sources})
 set_target_properties(tilecast_cli PROPERTIES
   OUTPUT_NAME tilecast RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
 target_link_libraries(tilecast_cli PRIVATE

@@ -23,7 +23,6 @@ namespace cli {
 namespace {
 
 constexpr double kMeasureMs = 2000;
-constexpr double kProfileMs = 1000;
 constexpr int kChangesShown = 10;
 
 struct Result {
@@ -57,7 +56,7 @@ Result measure(const WarmModel& warm) {
 
 /// From runs of their own, so that the latency is that of a model which is not being profiled.
 std::vector<KernelTiming> time_kernels(const WarmModel& warm) {
-  const ProfileReport report = warm.profile(kProfileMs).report();
+  const ProfileReport report = warm.profile().report();
   std::vector<KernelTiming> kernels;
   for (const KernelProfile& k : report.kernels) {
     const double per_run = static_cast<double>(k.calls) / static_cast<double>(report.calls);

@@ -9,8 +9,6 @@
 namespace tilecast::cli {
 namespace {
 
-constexpr double kProfileMs = 1000;
-
 std::string compile_summary(const WarmModel& warm) {
   const PlanReport plan = warm.model().plan(warm.inputs());
   std::set<std::string> nodes;
@@ -32,7 +30,7 @@ std::string compile_summary(const WarmModel& warm) {
 
 std::string profile_command(const Arguments& arguments) {
   const WarmModel warm(arguments);
-  const Profile profile = warm.profile(kProfileMs);
+  const Profile profile = warm.profile();
   const Progress progress("Measuring the machine");
   if (!arguments.output.empty()) profile.export_html(arguments.output);
   if (!arguments.trace.empty()) profile.export_chrome_trace(arguments.trace);

@@ -53,9 +53,10 @@ std::vector<double> WarmModel::time(std::string_view label, double budget_ms) co
   return times;
 }
 
-Profile WarmModel::profile(double budget_ms) const {
+Profile WarmModel::profile() const {
+  constexpr double kProfileMs = 1000;
   Profile profile({.record_shapes = true});
-  time("Profiling", budget_ms);
+  time("Profiling", kProfileMs);
   profile.stop();
   return profile;
 }

@@ -20,8 +20,8 @@ class WarmModel {
 
   /// The times of as many runs as the arguments ask for, or else of about `budget_ms`' worth.
   std::vector<double> time(std::string_view label, double budget_ms) const;
-  /// The same runs, under a profile that keeps shapes.
-  Profile profile(double budget_ms) const;
+  /// As many runs, or else a second's worth, under a profile that keeps shapes.
+  Profile profile() const;
 
  private:
   double time_one() const;

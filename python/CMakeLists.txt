@@ -4,7 +4,8 @@ execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
 find_package(nanobind CONFIG REQUIRED)
 
 file(GLOB sources CONFIGURE_DEPENDS bindings/*.cpp)
-nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE ${sources})
+nanobind_add_module(_core NB_SUPPRESS_WARNINGS NOMINSIZE)
+tilecast_unit(_core bindings ${sources})
 target_link_libraries(_core PRIVATE tilecast tilecast_internal)
 target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O2>)
 

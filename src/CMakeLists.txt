@@ -1,5 +1,6 @@
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
-add_library(tilecast STATIC ${sources})
+file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
+add_library(tilecast STATIC ${kernels})
 add_library(tilecast::tilecast ALIAS tilecast)
 target_compile_features(tilecast PUBLIC cxx_std_20)
 target_include_directories(tilecast PUBLIC
@@ -18,7 +19,7 @@ if(CMAKE_SYSTEM_PROCESSOR MATCHES "aarch64|arm64" AND NOT CMAKE_CXX_FLAGS MATCHE
 endif()
 
 # Outside the kernels, size and build time count for more than unrolled loops.
-list(FILTER sources EXCLUDE REGEX "/src/kernels/[^/]*$")
+list(REMOVE_ITEM sources ${kernels})
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
 
 # The profiler's page, as a string literal.
@@ -26,6 +27,15 @@ set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS profiler/report.h
 file(READ profiler/report.html page)
 file(CONFIGURE OUTPUT report_page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
 set_property(SOURCE profiler/json.cpp PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
+# A unit for each folder. Highway compiles a kernel's file once for each target, so those stay apart.
+list(TRANSFORM sources REPLACE "/[^/]*$" "" OUTPUT_VARIABLE folders)
+list(REMOVE_DUPLICATES folders)
+foreach(folder IN LISTS folders)
+  file(GLOB members ${folder}/*.cpp)
+  cmake_path(GET folder FILENAME name)
+  tilecast_unit(tilecast ${name} ${members})
+endforeach()
 
 # What code that includes the library's own headers needs.
 add_library(tilecast_internal INTERFACE)

@@ -1,7 +1,8 @@
 tilecast_dependency(GTest GTest::gtest_main google/googletest v1.16.0 INSTALL_GTEST=OFF)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
-add_executable(tilecast_tests ${sources})
+add_executable(tilecast_tests)
+tilecast_unit(tilecast_tests tests ${sources})
 target_include_directories(tilecast_tests PRIVATE .)
 target_link_libraries(tilecast_tests PRIVATE tilecast tilecast_internal GTest::gtest_main)
 target_compile_definitions(tilecast_tests PRIVATE

@@ -23,9 +23,9 @@ void def_reduction(nb::handle module, const char* name,
       "out"_a = nb::none(), doc);
 }
 
-void def_spread(nb::handle module, const char* name,
-                Tensor (*spread)(const Tensor&, const Dims&, double, const ReduceOptions&),
-                const char* doc) {
+void def_dispersion(nb::handle module, const char* name,
+                    Tensor (*spread)(const Tensor&, const Dims&, double, const ReduceOptions&),
+                    const char* doc) {
   def(
       module, name, As::both,
       [spread](const Tensor& x, Axes axes, double correction, bool keepdim, const Tensor& out) {
@@ -45,8 +45,8 @@ void bind_reductions(nb::module_& module) {
   def_reduction(module, "amin", amin, "The smallest element over these axes, or over all.");
   def_reduction(module, "any", any, "Whether any element is not zero, over these axes or all.");
   def_reduction(module, "all", all, "Whether no element is zero, over these axes or all.");
-  def_spread(module, "var", var, "The variance, with `correction` taken off the sample count.");
-  def_spread(module, "std", stddev, "The square root of `var`.");
+  def_dispersion(module, "var", var, "The variance, with `correction` taken off the sample count.");
+  def_dispersion(module, "std", stddev, "The square root of `var`.");
   def(module, "argmax", As::both, argmax, "input"_a, "dim"_a = nb::none(), "keepdim"_a = false,
       "The first position of the largest element along an axis, or in row-major order.");
   def(module, "argmin", As::both, argmin, "input"_a, "dim"_a = nb::none(), "keepdim"_a = false,

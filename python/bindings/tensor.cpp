@@ -60,7 +60,7 @@ int64_t item_bytes(const Tensor& x) { return size_of(x.dtype()); }
 int64_t all_bytes(const Tensor& x) { return x.numel() * item_bytes(x); }
 bool is_read_only(const Tensor& x) { return !x.storage()->writable(); }
 
-PyTypeObject* make_type() {
+PyTypeObject* make_tensor_type() {
   static std::array properties{
       property<&Tensor::shape>("shape", "The size of each axis."),
       property<&Tensor::dtype>("dtype", "The element type, as a NumPy dtype."),
@@ -203,7 +203,7 @@ void bind_tensor(nb::module_& module) {
       retake_lock};
   // The type and its methods live as long as the process.
   nb::set_leak_warnings(false);
-  tensor_type = make_type();
+  tensor_type = make_tensor_type();
   module.attr("Tensor") = nb::handle(tensor_type);
   nb::enum_<MemoryFormat>(module, "memory_format", "An order of the axes in memory.")
       .value("contiguous_format", MemoryFormat::contiguous)

@@ -53,7 +53,7 @@ Mapping map(int64_t wanted) {
   return {start + head, bytes};
 }
 
-class Pool {
+class BlockPool {
  public:
   /// The most recently used idle block that wastes at most a quarter, or a new one.
   Mapping take(int64_t bytes) {
@@ -99,8 +99,8 @@ class Pool {
 };
 
 /// Never destroyed, since tensors in static storage may be freed after it would be.
-Pool& pool() {
-  static auto* const instance = new Pool;
+BlockPool& block_pool() {
+  static auto* const instance = new BlockPool;
   return *instance;
 }
 
@@ -134,8 +134,8 @@ std::byte* align_to_cache_line(std::byte* data) {
 
 Block allocate(int64_t bytes) {
   if (bytes < kLargeBlock) return allocate_small(bytes);
-  const Mapping block = pool().take(bytes);
-  return counted(block.data, block.bytes, [](Mapping freed) { pool().give_back(freed); });
+  const Mapping block = block_pool().take(bytes);
+  return counted(block.data, block.bytes, [](Mapping freed) { block_pool().give_back(freed); });
 }
 
 Block allocate_unpooled(int64_t bytes) {
@@ -144,9 +144,9 @@ Block allocate_unpooled(int64_t bytes) {
   return counted(block.data, block.bytes, unmap);
 }
 
-MemoryStats memory_stats() { return {allocated_bytes, peak_bytes, pool().idle_bytes()}; }
+MemoryStats memory_stats() { return {allocated_bytes, peak_bytes, block_pool().idle_bytes()}; }
 void reset_peak_memory_stats() { peak_bytes = allocated_bytes.load(); }
-void empty_cache() { pool().trim(0); }
+void empty_cache() { block_pool().trim(0); }
 
 Block WeightArena::allocate(int64_t bytes) {
   // Untouched pages cost nothing, so a chunk may be far larger than what it ends up holding.

@@ -21,7 +21,8 @@ constexpr std::size_t kMostJobs = 1024;
 
 // Counts forks. A child has none of the threads that served its parent's queues.
 int generation = 0;
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { ++generation; });
+[[maybe_unused]] const int generation_handler =
+    pthread_atfork(nullptr, nullptr, [] { ++generation; });
 
 thread_local std::optional<Stream> current;
 

@@ -33,7 +33,7 @@ int64_t bits_of(NodeImporter& n) {
 }
 
 /// The first `size` codes along the last axis of `bytes`, in a byte each.
-Node* unpack(Builder& b, Node* bytes, int64_t bits, Dim size) {
+Node* unpack_codes(Builder& b, Node* bytes, int64_t bits, Dim size) {
   check(bytes->dtype() == DType::uint8, "packed codes must be uint8, but are {}", bytes->dtype());
   const Dim room = bytes->shape().back() * (8 / bits);
   if (!room.evaluable() || !size.evaluable()) throw Undecided();
@@ -55,7 +55,7 @@ Node* unpack(Builder& b, Node* bytes, int64_t bits, Dim size) {
 /// The weights [depth, columns] as floats, where the matrix engine cannot read their codes.
 /// `groups`, unless null, gives each row's block.
 Node* decoded(Builder& b, const Codes& codes, int64_t bits, Node* groups) {
-  Node* values = unpack(b, codes.bytes, bits, codes.depth);
+  Node* values = unpack_codes(b, codes.bytes, bits, codes.depth);
   if (groups == nullptr) {
     groups = b.apply(Fn::div, {b.positions(values, 1), b.scalar(codes.block, DType::int64)});
   }
@@ -84,7 +84,7 @@ Node* matmul_nbits(NodeImporter& n) {
   const bool whole = zero == nullptr || zero->dtype() == DType::uint8;
   if (zero != nullptr) {
     zero = n.reshape(zero, {columns, whole ? ceil_div(blocks * bits, 8) : blocks});
-    codes.zero_points = whole ? unpack(n, zero, bits, blocks) : zero;
+    codes.zero_points = whole ? unpack_codes(n, zero, bits, blocks) : zero;
   }
   Node* groups = n.optional_input(4);
   if (groups != nullptr) groups = n.slice(groups, 0, 0, codes.depth);
@@ -135,8 +135,8 @@ Node* gather_block_quantized(NodeImporter& n) {
   Node* scales = picked(n.input(2));
   Node* zero = n.optional_input(3) != nullptr ? picked(n.input(3)) : nullptr;
   if (packed) {
-    values = unpack(n, values, bits, values->shape().back() * (8 / bits));
-    zero = zero != nullptr ? unpack(n, zero, bits, scales->shape().back())
+    values = unpack_codes(n, values, bits, values->shape().back() * (8 / bits));
+    zero = zero != nullptr ? unpack_codes(n, zero, bits, scales->shape().back())
                            : n.scalar(1 << (bits - 1), DType::uint8);
   }
   return dequantize_blocks(n, values, scales, zero, axis - rank, positive(n, "block_size", 128));

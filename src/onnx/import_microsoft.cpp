@@ -13,7 +13,7 @@
 namespace tilecast::onnx {
 namespace {
 
-constexpr double kEpsilon = 1e-12F;
+constexpr double kBertEpsilon = 1e-12F;
 constexpr std::string_view kNoStatistics = "no mean or inv_std_var output";
 
 /// `x` plus an input that may be left out.
@@ -43,7 +43,7 @@ Node* quick_gelu(NodeImporter& n) {
 Node* normalize(NodeImporter& n, Node* x, bool centers, Node* scale, Node* shift) {
   std::vector<Node*> inputs{x, scale};
   if (shift != nullptr) inputs.push_back(shift);
-  return n.add(Normalize{-1, n.real("epsilon", kEpsilon), centers}, inputs);
+  return n.add(Normalize{-1, n.real("epsilon", kBertEpsilon), centers}, inputs);
 }
 
 Node* skip_norm(NodeImporter& n, bool centers) {

@@ -59,7 +59,7 @@ Node* attend(NodeImporter& n, const Heads& heads, Node* past, Node* mask, Node* 
   return merge_heads(n, scores.attend(heads.v));
 }
 
-Node* attention(NodeImporter& n) {
+Node* projected_attention(NodeImporter& n) {
   check_supported(!n.flag("do_rotary") && !n.flag("past_present_share_buffer"),
                   "do_rotary and past_present_share_buffer are not supported");
   n.ignore("rotary_embedding_dim");
@@ -197,7 +197,7 @@ Node* group_query_attention(NodeImporter& n) {
                                         : scores.attend(v));
 }
 
-Node* rotary_embedding(NodeImporter& n) {
+Node* microsoft_rotary(NodeImporter& n) {
   check_supported(!n.flag("is_packed_batching") && n.real("scale", 1) == 1,
                   "is_packed_batching and a scale are not supported");
   Node* x = n.input(0);
@@ -221,12 +221,12 @@ Node* rotary_embedding(NodeImporter& n) {
 void add_microsoft_attention_importers(ImporterTable& table) {
   table.insert({
       {"com.microsoft.Attention",
-       {attention, 1, "no do_rotary, past_present_share_buffer or mask of 4 axes"}},
+       {projected_attention, 1, "no do_rotary, past_present_share_buffer or mask of 4 axes"}},
       {"com.microsoft.GroupQueryAttention",
        {group_query_attention, 1, "no quantised cache, sliding_window_cache or qk_output"}},
       {"com.microsoft.MultiHeadAttention",
        {multi_head_attention, 1, "no shared buffer, cache_indirection or qk output"}},
-      {"com.microsoft.RotaryEmbedding", {rotary_embedding, 1, "no is_packed_batching or scale"}},
+      {"com.microsoft.RotaryEmbedding", {microsoft_rotary, 1, "no is_packed_batching or scale"}},
   });
 }
 

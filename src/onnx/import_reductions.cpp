@@ -16,7 +16,7 @@ Node* reduce(NodeImporter& n, Node* x, Reduction reduction, bool averages = fals
   return axes != nullptr ? n.add(op, {x, axes}) : n.add(op, {x});
 }
 
-Importer plain(Reduction reduction, bool averages = false) {
+Importer reducing(Reduction reduction, bool averages = false) {
   return {[=](NodeImporter& n) { return reduce(n, n.input(0), reduction, averages); }};
 }
 
@@ -93,11 +93,11 @@ void add_reduction_importers(ImporterTable& table) {
       {"ReduceL2", sum_between(Fn::mul, Fn::sqrt)},
       {"ReduceLogSum", sum_between(Fn::input, Fn::log)},
       {"ReduceLogSumExp", {log_sum_exp}},
-      {"ReduceMax", plain(Reduction::max)},
-      {"ReduceMean", plain(Reduction::sum, true)},
-      {"ReduceMin", plain(Reduction::min)},
-      {"ReduceProd", plain(Reduction::product)},
-      {"ReduceSum", plain(Reduction::sum)},
+      {"ReduceMax", reducing(Reduction::max)},
+      {"ReduceMean", reducing(Reduction::sum, true)},
+      {"ReduceMin", reducing(Reduction::min)},
+      {"ReduceProd", reducing(Reduction::product)},
+      {"ReduceSum", reducing(Reduction::sum)},
       {"ReduceSumSquare", sum_between(Fn::mul, Fn::input)},
       {"TopK", {top_k}},
   });

@@ -34,7 +34,7 @@ Value erase(NodeImporter& n) {
   return sequence;
 }
 
-Value split(NodeImporter& n) {
+Value split_to_sequence(NodeImporter& n) {
   const Term x = n.term(0);
   const int64_t axis = n.integer("axis", 0);
   const bool keeps_axis = n.flag("keepdims", true) || n.optional_input(1) != nullptr;
@@ -77,7 +77,7 @@ void add_sequence_importers(ImporterTable& table) {
       {"SequenceErase", giving(erase)},
       {"SequenceInsert", giving(insert)},
       {"SequenceLength", {[](N& n) { return n.value(0).as_sequence().length(); }}},
-      {"SplitToSequence", giving(split)},
+      {"SplitToSequence", giving(split_to_sequence)},
   });
 }
 
