@@ -11,6 +11,7 @@
 #include <utility>
 
 #include "base/float_mode.h"
+#include "kernels/byte_strips.h"
 #include "kernels/panels.h"
 #include "kernels/quantize.h"
 
@@ -70,7 +71,7 @@ struct Arithmetic {
   DType compute = DType::float32;
   int64_t word_values = 1;  ///< How many values along the depth each step multiplies.
   int64_t pass_unit = 1;    ///< Passes cut the depth at multiples of this.
-  /// Unless null, each pass first writes its part of B as float32.
+  /// Unless null, each pass first writes its part of B as float32, or as strips of bytes.
   decltype(NarrowKernels::widen) widen = nullptr;
   bool repeats = false;  ///< Whether the microkernel takes tiles of any width, several at a time.
 };
@@ -79,15 +80,20 @@ Arithmetic arithmetic_of(const Product& p) {
   if (p.int16_depth > 0) {
     return {microkernel_int16(), "int16", DType::int16, 2, kQuantBlockWords, nullptr, true};
   }
+  const int64_t rows = p.c.shape[p.c.rank() - 2];
   if (p.bytes) {
     const bool dot = p.combine == Combine::dot;
+    const std::optional<NarrowKernels> strips = byte_strip_kernels();
+    if (dot && strips && rows >= strips->rows_worth_widening) {
+      return {strips->microkernel, "int8", DType::int8, 4, 1, strips->widen, true};
+    }
     return {microkernel_bytes(p.combine), "int8", DType::int8, dot ? 4 : 1, 1, nullptr, dot};
   }
   const int64_t bits = p.weights.bits();
   if (bits == 32)
     return {.microkernel = microkernel(p.combine), .repeats = p.combine == Combine::dot};
   const NarrowKernels narrow = bits == 16 ? half_kernels(p.weights.kind) : code_kernels();
-  const bool widens = p.c.shape[p.c.rank() - 2] >= narrow.rows_worth_widening;
+  const bool widens = rows >= narrow.rows_worth_widening;
   return {.microkernel = widens ? microkernel(p.combine) : narrow.microkernel,
           .algorithm = bits == 16  ? "16-bit weights"
                        : bits == 8 ? "8-bit weights"
@@ -204,7 +210,9 @@ class Engine {
 
   int64_t packing_bytes() const {
     const bool in_place = p_.packed && arithmetic_.widen == nullptr;
-    return in_place ? 0 : passes_.front().b_rows() * block_columns_ * kFloat;
+    if (in_place) return 0;
+    const int64_t rows = passes_.front().b_rows();
+    return (p_.bytes ? byte_strip_words(rows) : rows * kPanel) * block_columns_ / kPanel * kFloat;
   }
 
   // Integer sums wait in the scratch memory: up to two strips, or a block if there are more passes.
@@ -347,6 +355,7 @@ class Engine {
       }
       return planes;
     };
+    scratch += packing_bytes();
     WindowRows::Table table;
     Range unfinished{first_row, first_row};
     const auto sums_at = [&](int64_t row) {
@@ -382,7 +391,7 @@ class Engine {
         integer->finish(sums_at(unfinished.begin), planes.data(), unfinished.size(), tile.columns,
                         scratch);
       } else {
-        epilogue_.finish(planes.data(), unfinished.size(), tile.columns, scratch + packing_bytes());
+        epilogue_.finish(planes.data(), unfinished.size(), tile.columns, scratch);
       }
       unfinished.begin = unfinished.end;
     }
