@@ -1,4 +1,4 @@
-// Recognises layer and RMS normalisation where exporters write them out as formulas.
+// Recognises softmax, and layer and RMS normalisation, where exporters write them out as formulas.
 #include <algorithm>
 
 #include "expr/formulas.h"
@@ -18,11 +18,16 @@ Pattern mean(const Pattern& x) {
   return op<Reduce>({x}, [](const Reduce& reduce) { return reduce.averages && reduce.keeps_axes; });
 }
 
+/// Empty unless they are constant.
+Dims known_axes(const Node* reduction) {
+  if (reduction->inputs.size() > 1 && !reduction->inputs[1]->is_constant()) return {};
+  const std::vector<const Fact*> facts = facts_of(reduction->inputs);
+  return reduction->op.as<Reduce>()->axes(Inference(facts, nullptr));
+}
+
 /// The first axis of a mean over the last ones, or -1 for any other mean.
 int first_of_trailing_axes(const Node* mean) {
-  if (mean->inputs.size() > 1 && !mean->inputs[1]->is_constant()) return -1;
-  const std::vector<const Fact*> facts = facts_of(mean->inputs);
-  const Dims axes = mean->op.as<Reduce>()->axes(Inference(facts, nullptr));
+  const Dims axes = known_axes(mean);
   const int first = mean->shape().size() - axes.size();
   return !axes.empty() && std::ranges::min(axes) == first ? first : -1;
 }
@@ -60,11 +65,32 @@ Rule rms_norm() {
   return normalization("rms_norm", x, x, any());
 }
 
-/// Takes in a constant scale, and then a constant shift.
+template <Reduction kReduction>
+bool is_plain(const Reduce& reduce) {
+  return reduce.reduction == kReduction && reduce.keeps_axes && !reduce.averages;
+}
+
+Rule softmax() {
+  const Pattern x = any();
+  const Pattern top = op<Reduce>({x}, is_plain<Reduction::max>);
+  const Pattern power = call(Fn::exp, {x - top});
+  const Pattern total = op<Reduce>({power}, is_plain<Reduction::sum>);
+  return {"softmax", power / total, [=](const Match& m, Patch& p) -> Node* {
+            if (m[x]->dtype() != DType::float32) return p.decline("it is not float32");
+            const Dims axes = known_axes(m[top]);
+            if (axes.size() != 1 || axes != known_axes(m[total])) return nullptr;
+            return p.add(Softmax{axes[0]}, {m[x]});
+          }};
+}
+
+/// Takes in a scale, and then a shift: constants, or graph inputs of one axis.
 Rule affine() {
   const Pattern norm = op<Normalize>();
-  const Pattern scale = any_constant();
-  const Pattern shift = any_constant();
+  const auto is_factor = [](const Node& node) {
+    return node.is_constant() || (!node.op && node.rank() == 1);
+  };
+  const Pattern scale = Pattern::leaf(is_factor);
+  const Pattern shift = Pattern::leaf(is_factor);
   return {
       "norm_affine", (norm * scale) | (norm + shift), [=](const Match& m, Patch& p) -> Node* {
         std::vector<Node*> inputs = m[norm]->inputs;
@@ -135,6 +161,6 @@ std::vector<Rule> instance_norm_rules() {
   return {{"instance_norm", op<Normalize>(), split_instance_norm}};
 }
 
-std::vector<Rule> norm_rules() { return {layer_norm(), rms_norm(), affine()}; }
+std::vector<Rule> norm_rules() { return {layer_norm(), rms_norm(), softmax(), affine()}; }
 
 }  // namespace tilecast

@@ -12,12 +12,14 @@ constexpr std::string_view kHalves = "widen_halves";
 /// Each stage runs until nothing matches. Formulas are recognised while they still stand as their
 /// exporter wrote them. Epilogues come before chains, so that each bias joins its own product and
 /// not a sum of two, and again after, for the chains that use a product more than once.
+/// What was scheduled by hand becomes a Fold before a kernel with loops of its own can claim it.
 std::vector<std::vector<Rule>> stages() {
   return {quantized_flow_rules(),
           quantized_product_rules(),
           quantized_constant_rules(),
           view_rules(),
           activation_rules(),
+          scheduled_fold_rules(),
           norm_rules(),
           instance_norm_rules(),
           rotary_rules(),
@@ -32,6 +34,7 @@ std::vector<std::vector<Rule>> stages() {
           attention_mask_rules(),
           slice_rules(),
           sibling_product_rules(),
+          fold_rules(),
           half_weight_rules()};
 }
 

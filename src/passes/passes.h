@@ -45,6 +45,8 @@ std::vector<Rule> chain_rules();
 std::vector<Rule> rotary_rules();
 std::vector<Rule> concat_rules();
 std::vector<Rule> residual_norm_rules();
+std::vector<Rule> scheduled_fold_rules();
+std::vector<Rule> fold_rules();
 std::vector<Rule> slice_rules();
 std::vector<Rule> sibling_product_rules();
 
