@@ -7,6 +7,7 @@
 
 #include "base/threads.h"
 #include "commands.h"
+#include "ops/plugins.h"
 
 namespace tilecast::cli {
 namespace {
@@ -40,6 +41,9 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* description,
           "Sizes of a dynamic axis to plan for at load")
       ->type_name("AXIS=1,4,8")
       ->allow_extra_args(false);
+  added->add_option("--plugin", arguments.options.plugins, "A shared library of operators")
+      ->type_name("FILE")
+      ->allow_extra_args(false);
   added->add_option("--device", arguments.options.device, "Where to run [cpu]");
   added->add_flag("--mmap", arguments.options.mmap,
                   "Share a .tcm file's weights with other processes");
@@ -49,6 +53,8 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* description,
   added->add_flag("!--no-optimize", arguments.options.optimize, "Run the graph as it is written");
   added->add_flag("--json", arguments.json, "Print JSON");
   added->callback([&arguments, command] {
+    // Commands load and inspect models with options of their own, too.
+    const PluginScope plugins(arguments.options.plugins);
     const Outcome outcome = command(arguments);
     std::cout << outcome.text;
     if (outcome.status != 0) throw CLI::RuntimeError(outcome.status);

@@ -1,10 +1,17 @@
-# The C++ example, built inside tilecast's own build or alone against an installed tilecast.
+# The C++ examples, built inside tilecast's own build or alone against an installed tilecast.
 cmake_minimum_required(VERSION 3.21)
 project(tilecast_examples LANGUAGES CXX)
 
 if(NOT TARGET tilecast::tilecast)
   find_package(tilecast REQUIRED)
 endif()
+
+# A plugin takes tilecast's headers, and none of its code.
+add_library(median_plugin MODULE median_plugin.cpp)
+set_target_properties(median_plugin PROPERTIES PREFIX "")
+target_compile_features(median_plugin PRIVATE cxx_std_20)
+target_include_directories(median_plugin PRIVATE
+  $<TARGET_PROPERTY:tilecast::tilecast,INTERFACE_INCLUDE_DIRECTORIES>)
 
 find_path(STB_INCLUDE_DIR stb_image_resize.h PATH_SUFFIXES stb)
 find_library(STB_LIBRARY stb)

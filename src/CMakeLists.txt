@@ -28,6 +28,14 @@ file(READ profiler/report.html page)
 file(CONFIGURE OUTPUT report_page.inc CONTENT "R\"page(@page@)page\"" @ONLY)
 set_property(SOURCE profiler/json.cpp PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
+# The text that jitted kernels start with, likewise.
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS
+  dsl/jit_prelude.inc expr/element_functions-inl.h)
+file(READ dsl/jit_prelude.inc prelude)
+file(READ expr/element_functions-inl.h functions)
+file(CONFIGURE OUTPUT jit_text.inc CONTENT "R\"text(@prelude@@functions@)text\"" @ONLY)
+set_property(SOURCE dsl/jit_source.cpp PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
+
 # A unit for each folder. Highway compiles a kernel's file once for each target, so those stay apart.
 list(TRANSFORM sources REPLACE "/[^/]*$" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
@@ -45,4 +53,4 @@ target_link_libraries(tilecast_internal INTERFACE fmt::fmt tilecast_highway tile
 target_link_libraries(tilecast PRIVATE
   $<BUILD_INTERFACE:tilecast_internal> $<BUILD_INTERFACE:tilecast_xxhash>
   $<BUILD_INTERFACE:cpuinfo::cpuinfo> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
-  Threads::Threads)
+  Threads::Threads ${CMAKE_DL_LIBS})

@@ -9,6 +9,10 @@ target_compile_definitions(tilecast_tests PRIVATE
   TILECAST_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/python/data")
 target_compile_options(tilecast_tests PRIVATE $<$<CONFIG:Release>:-O1>)
 
+add_library(probe_plugin MODULE plugins/probe.cpp)
+set_target_properties(probe_plugin PROPERTIES PREFIX "")
+target_include_directories(probe_plugin PRIVATE ${PROJECT_SOURCE_DIR}/include)
+
 # A target that the CPU lacks falls back to the best that it has.
 foreach(isa IN ITEMS avx512 avx2 baseline)
   add_test(NAME cpp_${isa} COMMAND tilecast_tests --gtest_brief=1)

@@ -55,6 +55,7 @@ struct LoadOptions {
   /// Leaves a .tcm file's weights in a mapping that processes share. The file may then be replaced
   /// by renaming, but must not be written to.
   bool mmap = false;
+  std::vector<std::filesystem::path> plugins = {};  ///< Libraries of operators; see plugin.h.
 };
 
 /// What a model will do for inputs of certain shapes.

@@ -18,6 +18,7 @@ namespace nb = nanobind;
 void bind_errors();
 void bind_model(nb::module_& module);
 void bind_graph(nb::module_& module);
+void bind_dsl(nb::module_& module);
 void bind_profile(nb::module_& module);
 void bind_tensor(nb::module_& module);
 void bind_exchange(nb::module_& module);

@@ -17,6 +17,7 @@ namespace tilecast::python {
 namespace {
 
 using namespace nb::literals;
+using Paths = std::vector<std::filesystem::path>;
 using Names = std::optional<std::vector<std::string>>;
 using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
@@ -124,13 +125,15 @@ template <class Source>
 Model load_model(Source source, std::optional<int> threads,
                  const std::optional<std::string>& precision, const std::string& device,
                  const std::optional<Buckets>& buckets, const Names& outputs, bool optimize,
-                 const Names& disable, const Names& keep_exact, bool mmap) {
+                 const Names& disable, const Names& keep_exact, bool mmap,
+                 const std::optional<Paths>& plugins) {
   if (threads) check_thread_count(*threads);
   const Names::value_type none;
-  return load_from(source, {threads.value_or(0),
-                            precision ? std::optional(precision_named(*precision)) : std::nullopt,
-                            device, buckets.value_or(Buckets()), outputs.value_or(none), optimize,
-                            disable.value_or(none), keep_exact.value_or(none), mmap});
+  return load_from(
+      source,
+      {threads.value_or(0), precision ? std::optional(precision_named(*precision)) : std::nullopt,
+       device, buckets.value_or(Buckets()), outputs.value_or(none), optimize,
+       disable.value_or(none), keep_exact.value_or(none), mmap, plugins.value_or(Paths())});
 }
 
 template <class Source>
@@ -138,7 +141,7 @@ void def_loader(nb::module_& module, const char* name, const char* doc) {
   module.def(name, load_model<Source>, "path"_a, nb::kw_only(), "threads"_a = nb::none(),
              "precision"_a = nb::none(), "device"_a = "cpu", "buckets"_a = nb::none(),
              "outputs"_a = nb::none(), "optimize"_a = true, "disable"_a = nb::none(),
-             "keep_exact"_a = nb::none(), "mmap"_a = false,
+             "keep_exact"_a = nb::none(), "mmap"_a = false, "plugins"_a = nb::none(),
              nb::call_guard<nb::gil_scoped_release>(), doc);
 }
 
@@ -195,7 +198,8 @@ void bind_model(nb::module_& module) {
       "outputs: any named values to return in place of the model's outputs.\n"
       "optimize: False runs the graph as it is written.\n"
       "disable: rewrites and algorithms to turn off, by name.\n"
-      "mmap: leave a .tcm file's weights in a mapping that processes share.");
+      "mmap: leave a .tcm file's weights in a mapping that processes share.\n"
+      "plugins: paths of shared libraries with operators that the model needs.");
 }
 
 }  // namespace tilecast::python

@@ -19,6 +19,7 @@ NB_MODULE(_core, module) {
   python::bind_streams(module);
   python::bind_graph(module);
   python::bind_model(module);
+  python::bind_dsl(module);
   python::bind_profile(module);
   module.attr("__version__") = version();
   module.def("isa", &isa, "The SIMD target in use: 'avx512', 'avx2' or 'baseline'.");

@@ -1,5 +1,6 @@
 """tilecast: a tensor-operator library and inference engine."""
 
+from importlib import import_module as _import_module
 from typing import Any
 
 import numpy as _np
@@ -7,6 +8,9 @@ import numpy as _np
 from tilecast import _numpy
 from tilecast._core import *
 from tilecast._core import __version__ as __version__
+from tilecast._fuse import fuse as fuse
+from tilecast._registry import register_op as register_op
+from tilecast._registry import unregister_op as unregister_op
 from tilecast._runtime import cache_info as cache_info
 from tilecast._runtime import stream as stream
 from tilecast._tensor import max as max
@@ -31,6 +35,6 @@ def __getattr__(name: str) -> Any:
     if name == "bfloat16":
         return _numpy.dtype_named(name)
     # PyTorch is optional, and takes seconds to import.
-    if name == "torch":
-        return __import__("tilecast.torch").torch
+    if name in ("torch", "dsl", "testing"):
+        return _import_module(f"tilecast.{name}")
     raise AttributeError(f"module 'tilecast' has no attribute {name!r}")

@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "base/threads.h"
 #include "onnx/importer.h"
+#include "ops/plugins.h"
 #include "passes/passes.h"
 
 namespace tilecast {
@@ -129,9 +130,12 @@ Model make_model(tcm::Contents contents, const LoadOptions& options) {
 
 Model load_file(const std::shared_ptr<const InputFile>& file, const LoadOptions& options) {
   const int threads = options.threads != 0 ? options.threads : get_num_threads();
-  return make_model(
-      tcm::is_tcm(*file) ? read_tcm(file, options, threads) : compile_onnx(*file, options, threads),
-      options);
+  const PluginScope plugins(options.plugins);
+  tcm::Contents contents =
+      tcm::is_tcm(*file) ? read_tcm(file, options, threads) : compile_onnx(*file, options, threads);
+  check_supported(plugins.lacking().empty(), "this model needs plugins that were not given:\n  {}",
+                  join(plugins.lacking(), std::identity(), "\n  "));
+  return make_model(std::move(contents), options);
 }
 
 ModelSummary summarize(const tcm::Contents& contents) {
@@ -194,7 +198,12 @@ void Model::save(const std::filesystem::path& path) const {
 
 ModelSummary inspect(const std::filesystem::path& path) {
   const auto file = std::make_shared<const InputFile>(path);
-  if (tcm::is_tcm(*file)) return summarize(tcm::read(file, get_num_threads(), true));
+  if (tcm::is_tcm(*file)) {
+    const PluginScope plugins({});
+    ModelSummary summary = summarize(tcm::read(file, get_num_threads(), true));
+    summary.unsupported.assign(plugins.lacking().begin(), plugins.lacking().end());
+    return summary;
+  }
   onnx::ModelFile model(*file);
   return summarize(model, get_num_threads());
 }

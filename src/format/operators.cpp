@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <vector>
 
+#include "ops/affine.h"
 #include "ops/assemble.h"
 #include "ops/attention.h"
 #include "ops/bit_cast.h"
@@ -17,6 +18,7 @@
 #include "ops/determinant.h"
 #include "ops/elementwise.h"
 #include "ops/expect.h"
+#include "ops/fold.h"
 #include "ops/fourier.h"
 #include "ops/indexing.h"
 #include "ops/linear_quantization.h"
@@ -24,6 +26,7 @@
 #include "ops/moments.h"
 #include "ops/nonzero.h"
 #include "ops/normalize.h"
+#include "ops/plugin_op.h"
 #include "ops/pool.h"
 #include "ops/pool_indices.h"
 #include "ops/quantize.h"
@@ -41,69 +44,39 @@ namespace tilecast::tcm {
 
 Op operator_named(std::string_view name) {
   static const std::vector<Op> operators{
-      Arange{},
-      ArgExtreme{},
-      Attention{},
-      Concat{},
-      Conv{},
-      Copy{},
-      CumSum{},
-      Elementwise{},
-      Expand{},
-      Flatten{},
-      Gather{},
-      GatherElements{},
-      GatherND{},
-      MatMul{},
-      Normalize{},
-      Pad{},
-      Pool{},
-      Quantize{},
-      Reduce{},
-      Repeat{},
-      Reshape{},
-      ScatterElements{},
-      ScatterND{},
-      ShapeOf{},
-      Slice{},
-      Softmax{},
-      Split{},
-      Squeeze{},
-      Transpose{},
-      Unsqueeze{},
-      AdaptivePool{},
-      ArgSort{},
-      ConvTranspose{},
-      Resize{},
-      Take{},
-      WriteCache{},
-      Moments{},
-      Unfold{},
-      Expect{},
-      After{},
-      BitCast{},
-      Carried{},
-      Choose{},
-      Collected{},
-      Determinant{},
-      Entropy{},
-      Fourier{},
-      JoinBundle{},
-      LoopEnd{},
-      LoopStart{},
-      NonZero{},
-      PoolIndices{},
-      Recur{},
-      RegionPool{},
-      SplitFlat{},
-      Suppress{},
-      Uniform{},
-      WideConv{},
-      ByteConv{},
-      ByteMatMul{},
-      ByteRange{},
-      CodedMatMul{},
-      DequantizeLinear{},
+      Arange{},         ArgExtreme{},
+      Attention{},      Concat{},
+      Conv{},           Copy{},
+      CumSum{},         Elementwise{},
+      Expand{},         Flatten{},
+      Gather{},         GatherElements{},
+      GatherND{},       MatMul{},
+      Normalize{},      Pad{},
+      Pool{},           Quantize{},
+      Reduce{},         Repeat{},
+      Reshape{},        ScatterElements{},
+      ScatterND{},      ShapeOf{},
+      Slice{},          Softmax{},
+      Split{},          Squeeze{},
+      Transpose{},      Unsqueeze{},
+      AdaptivePool{},   ArgSort{},
+      ConvTranspose{},  Resize{},
+      Take{},           WriteCache{},
+      Moments{},        Unfold{},
+      Expect{},         After{},
+      AffineView{},     Fold{},
+      PluginOp{},       BitCast{},
+      Carried{},        Choose{},
+      Collected{},      Determinant{},
+      Entropy{},        Fourier{},
+      JoinBundle{},     LoopEnd{},
+      LoopStart{},      NonZero{},
+      PoolIndices{},    Recur{},
+      RegionPool{},     SplitFlat{},
+      Suppress{},       Uniform{},
+      WideConv{},       ByteConv{},
+      ByteMatMul{},     ByteRange{},
+      CodedMatMul{},    DequantizeLinear{},
       QuantizeLinear{},
   };
   const auto found = std::ranges::find(operators, name, &Op::name);

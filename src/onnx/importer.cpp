@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "base/text.h"
+#include "onnx/custom.h"
 #include "onnx/scope.h"
 #include "onnx/unsupported.h"
 
@@ -44,7 +45,8 @@ const ImporterTable& importers() {
   return table;
 }
 
-const Importer& importer_for(const NodeProto& node) {
+Importer importer_for(const NodeProto& node) {
+  if (std::optional<Importer> custom = custom_importer(node)) return *std::move(custom);
   const auto found = importers().find(qualified_type(node));
   if (found != importers().end()) return found->second;
   const std::string_view type = node.op_type;
@@ -217,7 +219,7 @@ class GraphImporter {
 
   std::vector<Value> apply_operator(Scope& scope, const NodeProto& node,
                                     const std::vector<Value>& inputs) {
-    const Importer& importer = importer_for(node);
+    const Importer importer = importer_for(node);
     const int64_t opset = scope.opset() == 0 && !node.domain.empty() ? kNewestOpset : scope.opset();
     check(opset > 0, "there is no opset import for the default domain");
     check_supported(opset >= importer.since, "opset {} is not supported; {} and later are", opset,
@@ -237,8 +239,8 @@ class GraphImporter {
   const FunctionProto* function_for(const NodeProto& node) const {
     const auto& functions = file_.model().functions;
     const auto found = functions.find({node.domain, node.op_type, node.overload});
-    return found == functions.end() || importers().contains(qualified_type(node)) ? nullptr
-                                                                                  : &found->second;
+    if (found == functions.end() || custom_importer(node)) return nullptr;
+    return importers().contains(qualified_type(node)) ? nullptr : &found->second;
   }
 
   void import_node(Scope& scope, const NodeProto& node) {

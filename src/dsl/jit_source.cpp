@@ -1,0 +1,204 @@
+// Writes element expressions as vector C++ that rounds as the interpreter does.
+#include <algorithm>
+#include <bit>
+#include <cstring>
+#include <limits>
+
+#include "base/cpu.h"
+#include "base/text.h"
+#include "base/visit_dtype.h"
+#include "dsl/jit.h"
+
+namespace tilecast::dsl {
+namespace {
+
+constexpr std::string_view kPrelude =
+#include "jit_text.inc"
+    ;
+
+static_assert(sizeof(StepOperand) == 24 && sizeof(StepCall) == 136 && kStepBlock == 16,
+              "jit_prelude.inc mirrors these");
+
+/// The prelude's name for what an element is stored as.
+std::string type_of(DType dtype) {
+  const bool bits = dtype == DType::boolean || (is_floating(dtype) && size_of(dtype) == 2);
+  return fmt::format("{}{}", bits ? 'u' : info(dtype).kind, 8 * size_of(dtype));
+}
+
+template <class T>
+std::string literal(T value) {
+  std::uint64_t bits = 0;
+  std::memcpy(&bits, &value, sizeof value);
+  return fmt::format("from_bits<{}>({:#x}ULL)", type_of(dtype_of<T>()), bits);
+}
+
+std::string identity_of(Reduction reduction, DType dtype) {
+  return visit_compute_type(dtype, [&]<class T>() {
+    using Limits = std::numeric_limits<T>;
+    constexpr T kHighest = Limits::has_infinity ? Limits::infinity() : Limits::max();
+    constexpr T kLowest = Limits::has_infinity ? -Limits::infinity() : Limits::lowest();
+    return literal(std::array<T, 4>{0, 1, kLowest, kHighest}.at(static_cast<int>(reduction)));
+  });
+}
+
+/// How `fn` is written for operands of the compute type `type`, or empty if it needs a step.
+std::string_view pattern_of(Fn fn, DType type) {
+  switch (fn) {
+    case Fn::select: return "pick({0}, {1}, {2})";
+    case Fn::add: return "{0} + {1}";
+    case Fn::sub: return "{0} - {1}";
+    case Fn::mul: return "{0} * {1}";
+    case Fn::div: return is_floating(type) ? "{0} / {1}" : "";
+    case Fn::min: return "{0} != {0} ? {0} : {0} < {1} ? {0} : {1}";
+    case Fn::max: return "{0} != {0} ? {0} : {0} > {1} ? {0} : {1}";
+    case Fn::equal: return "truth({0} == {1})";
+    case Fn::less: return "truth({0} < {1})";
+    case Fn::less_equal: return "truth({0} <= {1})";
+    case Fn::bit_and: return "{0} & {1}";
+    case Fn::bit_or: return "{0} | {1}";
+    case Fn::bit_xor: return "{0} ^ {1}";
+    case Fn::neg: return "-{0}";
+    case Fn::abs: return is_floating(type) ? "abs({0})" : "{0} < 0 ? -{0} : {0}";
+    case Fn::sqrt:
+    case Fn::exp:
+    case Fn::log:
+    case Fn::log1p:
+    case Fn::tanh:
+    case Fn::erf:
+    case Fn::sigmoid:
+    case Fn::gelu:
+    case Fn::silu:
+    case Fn::atan: return type == DType::float32 ? "{3}({0})" : "";
+    default: return "";
+  }
+}
+
+class Writer {
+ public:
+  explicit Writer(JitSource& source) : source_(source) {}
+
+  void write(const TileJob& job, int number) {
+    const std::span<const Instruction> code = job.expr.code();
+    std::string operands;
+    std::string body;
+    for (int i = 0; i < count(code); ++i) {
+      if (code[i].fn == Fn::input) {
+        operands += fmt::format("  const Operand in{} = operands[{}];\n", i, code[i].payload + 1);
+      }
+      body += fmt::format("    const auto t{} = {};\n", i, value_of(job, i));
+    }
+    const Instruction& last = code.back();
+    const bool fuses = !job.stores && job.reduction == Reduction::sum && last.fn == Fn::mul &&
+                       last.dtype == DType::float32;
+    const std::string result = fuses
+                                   ? fmt::format("Product{{t{}, t{}}}", last.args[0], last.args[1])
+                                   : narrowed(last.dtype, fmt::format("t{}", code.size() - 1));
+    source_.text += fmt::format(
+        "extern \"C\" void tile{}(const Operand* operands, i64 rows, i64 columns, void* totals,\n"
+        "                        const Step* steps) {{\n{}"
+        "  {}[&](i64 row, i64 at) TC_ALWAYS {{\n{}    return {};\n  }});\n}}\n",
+        number, operands, loop_of(job), body, result);
+  }
+
+ private:
+  static std::string loop_of(const TileJob& job) {
+    if (job.totals == TileJob::Totals::none) return "map_tile(operands[0], rows, columns, ";
+    constexpr std::array kFolds{"Sum", "Multiple", "Largest", "Smallest"};
+    return fmt::format("{}<{}, {}>(operands[0], rows, columns, ({}*)totals, {}, ",
+                       job.totals == TileJob::Totals::of_rows ? "fold_rows" : "fold_columns",
+                       kFolds.at(static_cast<int>(job.reduction)), job.stores,
+                       type_of(job.expr.dtype()), identity_of(job.reduction, job.expr.dtype()));
+  }
+
+  std::string interpreted(StepFunction step, DType result, std::string_view a, std::string_view b) {
+    source_.steps.push_back(step);
+    return fmt::format("interpret<{}>(steps[{}], {}, {})", type_of(result),
+                       source_.steps.size() - 1, a, b);
+  }
+
+  /// From `dtype` as it is stored to its compute type.
+  std::string widened(DType dtype, const std::string& x) {
+    if (dtype == DType::boolean) return fmt::format("truth(to<i32>({}) != 0)", x);
+    if (dtype == DType::bfloat16) return fmt::format("(F)(to<i32>({}) << 16)", x);
+    if (dtype == DType::float16) {
+      return cpu().isa >= Isa::avx2 ? fmt::format("from_half({})", x)
+                                    : interpreted(load_step(dtype), DType::float32, x, "0");
+    }
+    const DType wide = compute_dtype(dtype);
+    return wide == dtype ? x : fmt::format("to<{}>({})", type_of(wide), x);
+  }
+
+  std::string narrowed(DType dtype, const std::string& x) {
+    const bool floating = is_floating(dtype);
+    if (size_of(dtype) == size_of(compute_dtype(dtype))) return x;
+    if (!floating) return fmt::format("to<{}>({})", type_of(dtype), x);
+    if (dtype == DType::float16 && cpu().isa >= Isa::avx2) return fmt::format("to_half({})", x);
+    return interpreted(store_step(dtype), dtype, x, "0");
+  }
+
+  std::string cast(DType from, DType to, const std::string& x) {
+    const DType wide = compute_dtype(to);
+    if (to == DType::boolean) return fmt::format("truth({} != 0)", x);
+    if (compute_dtype(from) == DType::float32 && wide == DType::int32) {
+      return fmt::format("to<i32>(abs({0}) < 0x1p31F ? {0} : splat(-0x1p31F))", x);
+    }
+    if (is_floating(from) && !is_floating(to))
+      return interpreted(cast_step(from, to), wide, x, "0");
+    return fmt::format("to<{}>({})", type_of(wide), x);
+  }
+
+  std::string computed(std::span<const Instruction> code, const Instruction& instruction) {
+    const auto& [fn, dtype, args, payload] = instruction;
+    const Instruction& last = code[args[info(fn).arity - 1]];
+    std::array<std::string, 3> names{"0", "0", "0"};
+    for (int i = 0; i < info(fn).arity; ++i) names[i] = fmt::format("t{}", args[i]);
+    if (fn == Fn::cast) return cast(last.dtype, dtype, names[0]);
+    if (fn == Fn::pow && last.fn == Fn::constant && (last.number() == 2 || last.number() == 3)) {
+      return join(std::vector(last.number() == 2 ? 2 : 3, names[0]), std::identity(), " * ");
+    }
+    const std::string_view pattern = pattern_of(fn, compute_dtype(last.dtype));
+    if (pattern.empty()) {
+      return interpreted(function_step(fn, last.dtype), compute_dtype(dtype), names[0], names[1]);
+    }
+    return fmt::vformat(pattern,
+                        fmt::make_format_args(names[0], names[1], names[2], info(fn).name));
+  }
+
+  /// In the compute type, and rounded to its dtype unless it is about to be stored.
+  std::string value_of(const TileJob& job, int index) {
+    const std::span<const Instruction> code = job.expr.code();
+    const Instruction& instruction = code[index];
+    const DType dtype = instruction.dtype;
+    if (instruction.fn == Fn::constant) {
+      return visit_compute_type(dtype, [&]<class T>() {
+        const T value = is_floating(dtype) ? static_cast<T>(instruction.number())
+                                           : static_cast<T>(instruction.payload);
+        return fmt::format("all({})", literal(value));
+      });
+    }
+    if (instruction.fn == Fn::input) {
+      const bool uniform = (job.uniform >> instruction.payload & 1) != 0;
+      return widened(dtype, fmt::format("load{}<{}>(in{}, row, at)", uniform ? "_uniform" : "",
+                                        type_of(dtype), index));
+    }
+    const std::string value = computed(code, instruction);
+    const bool rounds = dtype != DType::boolean && index + 1 < count(code);
+    return rounds ? widened(dtype, narrowed(dtype, value)) : value;
+  }
+
+  JitSource& source_;
+};
+
+}  // namespace
+
+JitSource jit_source(std::span<const TileJob> jobs) {
+  const int lanes = 4 << static_cast<int>(cpu().isa);
+  JitSource source{
+      fmt::format("namespace jit {{\nconstexpr int kLanes = {};\n{}", lanes, kPrelude)};
+  Writer writer(source);
+  for (int i = 0; i < count(jobs); ++i) writer.write(jobs[i], i);
+  source.text += "}\n";
+  return source;
+}
+
+}  // namespace tilecast::dsl
