@@ -3,13 +3,9 @@
 import argparse
 import importlib
 import json
-import multiprocessing
 import os
 import re
-import signal
 import statistics
-import time
-import timeit
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing
 from dataclasses import asdict, dataclass
@@ -22,6 +18,7 @@ import numpy as np
 from bench import report, suite
 from bench.models import positive
 from bench.tensor_cases import CASES, Case
+from bench.turns import Library, answer, check_agreement, set_up_numpy, take_turns
 
 SUBJECT, ALONE, MEMCPY = "tilecast", "1 thread", "memcpy"
 PEERS = ("numpy", "torch")
@@ -61,8 +58,6 @@ def names_for(case: Case, library: str, threads: int) -> dict[str, Any]:
 
 
 def serve(library: str, threads: int, connection: Connection) -> None:
-    """Answers (case, column, seconds) with the median microseconds and a sample of the result."""
-    os.setpgrp()  # So that a frozen process does not outlive a benchmark that is killed.
     loaded = None
     names: dict[str, Any] = {}
     while True:
@@ -72,45 +67,7 @@ def serve(library: str, threads: int, connection: Connection) -> None:
             loaded, names = case, names_for(case, library, threads)
         if library != "numpy":
             names["lib"].set_num_threads(1 if column == ALONE else threads)
-        expression = str(expression_of(case, column))
-        if not seconds:
-            result = np.asarray(eval(expression, names)).reshape(-1)
-            connection.send(result[:: result.size // 997 + 1].astype(np.float64))
-            del result
-            continue
-        timer = timeit.Timer(expression, globals=names)
-        deadline = time.perf_counter() + seconds
-        first = timer.timeit(1)
-        number = 1 + int(2e-4 / first)
-        # A call that outlasts the turn has no use for warm caches.
-        times = [first] if first > seconds else [timer.timeit(number) / number]
-        while time.perf_counter() < deadline:
-            times.append(timer.timeit(number) / number)
-        connection.send(statistics.median(times) * 1e6)
-
-
-class Library:
-    """A process that is frozen between its turns, so that its idle pool can't spin on a core."""
-
-    def __init__(self, name: str, threads: int) -> None:
-        context = multiprocessing.get_context("spawn")
-        self._connection, theirs = context.Pipe()
-        self._process = context.Process(target=serve, args=(name, threads, theirs))
-        with theirs:
-            self._process.start()
-
-    def ask(self, case: Case, column: str, seconds: float) -> Any:
-        """The microseconds of a call, or with no seconds a sample of its result."""
-        assert self._process.pid is not None
-        os.kill(self._process.pid, signal.SIGCONT)
-        self._connection.send((case, column, seconds))
-        reply = self._connection.recv()
-        os.kill(self._process.pid, signal.SIGSTOP)
-        return reply
-
-    def close(self) -> None:
-        self._process.kill()
-        self._process.join()
+        connection.send(answer(str(expression_of(case, column)), names, seconds))
 
 
 @dataclass(frozen=True)
@@ -123,17 +80,9 @@ class Row:
 
 def measure(case: Case, by_column: dict[str, Library], rounds: int, seconds: float) -> Row:
     columns = [column for column in COLUMNS if expression_of(case, column)]
-    ours = by_column[SUBJECT].ask(case, SUBJECT, 0)
     for peer in set(PEERS) & set(columns):
-        theirs = by_column[peer].ask(case, peer, 0)
-        if not np.linalg.norm(ours - theirs) <= 1e-2 * np.linalg.norm(theirs):
-            raise SystemExit(f"{case.name}: tilecast and {peer} give different results")
-    turns: dict[str, list[float]] = {column: [] for column in columns}
-    for _ in range(rounds):
-        for column in columns:
-            turns[column].append(by_column[column].ask(case, column, seconds))
-        columns.append(columns.pop(0))
-    times = {column: statistics.median(samples) for column, samples in turns.items()}
+        check_agreement(case, by_column, SUBJECT, peer)
+    times = take_turns(case, {column: by_column[column] for column in columns}, rounds, seconds)
     best = min(times[peer] for peer in PEERS if peer in times)
     share = times[MEMCPY] / times[SUBJECT] if MEMCPY in times else None
     return Row(times, best, best / times[SUBJECT], share)
@@ -181,16 +130,13 @@ def parse_arguments() -> argparse.Namespace:
 
 def main() -> None:
     arguments = parse_arguments()
-    # These would hold NumPy to the kernels of another CPU.
-    for name in ("OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE"):
-        os.environ.pop(name, None)
-    os.environ["OPENBLAS_NUM_THREADS"] = str(arguments.threads)
+    set_up_numpy(arguments.threads)
     print(f"{report.cpu_name()}; threads: {arguments.threads}; microseconds")
     print(table_line("case", [*COLUMNS[:-1], "speed", "of memcpy"]))
     rows = {}
     with ExitStack() as stack:
         by_column = {
-            name: stack.enter_context(closing(Library(name, arguments.threads)))
+            name: stack.enter_context(closing(Library(serve, name, arguments.threads)))
             for name in (SUBJECT, *PEERS)
         }
         by_column |= {ALONE: by_column[SUBJECT], MEMCPY: by_column["numpy"]}
