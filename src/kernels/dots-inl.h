@@ -74,22 +74,37 @@ class Dots {
     }
   }
 
+  /// The factor that takes fewer registers is held in them while the other passes by.
   template <std::size_t kRows, std::size_t kVectors>
   static HWY_INLINE void add_row(std::array<std::array<Sum, kVectors>, kRows>& sums,
                                  const std::array<const float*, kRows>& a, int64_t k,
                                  const float* b, int64_t panel_stride, int part) {
-    std::array<Sum, kVectors> weights;
-    TC_UNROLL
-    for (int v = 0; v < int{kVectors}; ++v) {
-      weights[v] =
-          Words::weights(b + v / kPanelVectors * panel_stride, v % kPanelVectors * kLanes, part);
-    }
-    TC_UNROLL
-    for (std::size_t r = 0; r < kRows; ++r) {
-      const Sum value = Words::value(a[r] + k, part);
+    const auto weights_at = [&](int v) TC_LAMBDA {
+      return Words::weights(b + v / kPanelVectors * panel_stride, v % kPanelVectors * kLanes, part);
+    };
+    if constexpr (kRows < kVectors) {
+      std::array<Sum, kRows> values;
       TC_UNROLL
-      for (std::size_t v = 0; v < kVectors; ++v) {
-        sums[r][v] = Words::add(sums[r][v], value, weights[v]);
+      for (std::size_t r = 0; r < kRows; ++r) values[r] = Words::value(a[r] + k, part);
+      TC_UNROLL
+      for (int v = 0; v < int{kVectors}; ++v) {
+        const Sum weights = weights_at(v);
+        TC_UNROLL
+        for (std::size_t r = 0; r < kRows; ++r) {
+          sums[r][v] = Words::add(sums[r][v], values[r], weights);
+        }
+      }
+    } else {
+      std::array<Sum, kVectors> weights;
+      TC_UNROLL
+      for (int v = 0; v < int{kVectors}; ++v) weights[v] = weights_at(v);
+      TC_UNROLL
+      for (std::size_t r = 0; r < kRows; ++r) {
+        const Sum value = Words::value(a[r] + k, part);
+        TC_UNROLL
+        for (std::size_t v = 0; v < kVectors; ++v) {
+          sums[r][v] = Words::add(sums[r][v], value, weights[v]);
+        }
       }
     }
   }

@@ -99,7 +99,8 @@ Arithmetic arithmetic_of(const Product& p) {
                        : bits == 8 ? "8-bit weights"
                                    : "4-bit weights",
           .pass_unit = p.weights.block,
-          .widen = widens ? narrow.widen : nullptr};
+          .widen = widens ? narrow.widen : nullptr,
+          .repeats = widens || bits == 16};
 }
 
 class Engine {
@@ -174,6 +175,9 @@ class Engine {
            batch_.numel() * column_blocks_ < 4 * team) {
       block_columns_ -= kTileColumns;
       column_blocks_ = ceil_div(columns_, block_columns_);
+    }
+    if (tiles_ == 1 && batch_.numel() == 1 && arithmetic_.repeats) {
+      column_blocks_ = std::min(round_up(column_blocks_, team), ceil_div(columns_, kPanel));
     }
     const int64_t others = batch_.numel() * column_blocks_;
     row_blocks_ = even_row_blocks(tiles_, kBlockTiles, others, team);

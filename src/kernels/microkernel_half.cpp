@@ -16,7 +16,7 @@ namespace {
 template <class Half>
 struct HalfWords : FloatWords {
   static constexpr int64_t kRowWords = kPanel / 2;
-  static constexpr bool kEveryWidth = false;
+  static constexpr bool kEveryWidth = true;
 
   static HWY_INLINE F weights(const float* row, int64_t lane, int /*part*/) {
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
