@@ -47,21 +47,31 @@ class Codes {
 
   /// Code `index` of each word, before its scale.
   HWY_INLINE F decode(Ints words, int index, F zero) const {
+    if constexpr (kLinear && kTableZero == 0) return as_number(words, index, zero);
     const Ints shifted = index == 0 ? words : hn::ShiftRightSame(words, index * kBits);
 #if HWY_TARGET == HWY_AVX3
-    if constexpr (kBits == 4) {
-      // The permutation reads only the low four bits of each lane.
-      const F entry{_mm512_maskz_permutexvar_ps(~0, shifted.raw, load(table_.data()).raw)};
-      return kLinear ? entry - zero : entry;
-    }
+    // The permutation reads only the low four bits of each lane.
+    const F entry{_mm512_maskz_permutexvar_ps(~0, shifted.raw, load(table_.data()).raw)};
+    return kLinear ? entry - zero : entry;
+#else
+    return hn::GatherIndex(kFloats, table_.data(), shifted & hn::Set(kInts, kMask));
 #endif
-    const Ints code = shifted & hn::Set(kInts, (1 << kBits) - 1);
-    return kLinear ? hn::ConvertTo(kFloats, code) - zero
-                   : hn::GatherIndex(kFloats, table_.data(), code);
   }
 
  private:
   static constexpr int kTableZero = HWY_TARGET == HWY_AVX3 && kBits == 4 ? 8 : 0;
+  static constexpr int kMask = (1 << kBits) - 1;
+
+  /// A code stays where it lies in a float's mantissa, under the exponent that makes its lowest bit
+  /// worth 1. The codes of a half word share the first step, so each costs a mask and a difference.
+  static HWY_INLINE F as_number(Ints words, int index, F zero) {
+    const int place = index * kBits % 16;
+    const Ints half = index * kBits < 16 ? words : hn::ShiftRight<16>(words);
+    const F any_exponent = hn::Or(hn::BitCast(kFloats, half), splat(kInfinity));
+    const auto lead = static_cast<float>(1 << (23 - place));
+    const F kept = splat(std::bit_cast<float>(std::bit_cast<int>(lead) | kMask << place));
+    return hn::And(any_exponent, kept) - (zero + splat(lead));
+  }
 
   const Table& table_;
   bool has_zero_points_;
