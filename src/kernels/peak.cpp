@@ -93,12 +93,16 @@ using Floats = Native<float>::Vector;
 constexpr int kStreams = kStreamedFloats / 16;
 
 void run_reads(const float* data, int64_t size, int64_t passes) {
-  const auto* end = reinterpret_cast<const Floats*>(data + size);
+  // One run at a time leaves memory idle while the hardware's prefetcher starts on a new page.
+  constexpr int kRuns = 4;
+  constexpr int kStep = kStreams / kRuns;
+  const auto* begin = reinterpret_cast<const Floats*>(data);
+  const int64_t run = (reinterpret_cast<const Floats*>(data + size) - begin) / kRuns;
   std::array<Floats, kStreams> sums{};
   for (int64_t pass = 0; pass < passes; ++pass) {
-    for (const auto* at = reinterpret_cast<const Floats*>(data); at != end; at += kStreams) {
+    for (const Floats* at = begin; at != begin + run; at += kStep) {
       TC_UNROLL_ALL
-      for (int i = 0; i < kStreams; ++i) sums[i] += at[i];
+      for (int i = 0; i < kStreams; ++i) sums[i] += at[i / kStep * run + i % kStep];
     }
   }
   TC_UNROLL_ALL
