@@ -2,6 +2,7 @@
 // patches are then added where they overlap, so no product with an inserted zero is computed.
 #include "ops/conv_transpose.h"
 
+#include "expr/formulas.h"
 #include "kernels/resample.h"
 #include "layout/axes.h"
 #include "ops/schedule.h"
@@ -59,6 +60,42 @@ Window::Fit fit_result(const ConvTranspose& op, const Inference& in, const Shape
   return fit;
 }
 
+/// The patches where each channel has one filter of its own, and so there is nothing to add up.
+/// Packed or not, a channel's part of `filters` starts with its taps.
+Operand scaled_patches(Schedule& schedule, const Operand& image, const Operand& filters,
+                       int64_t taps) {
+  const int64_t channels = image.shape()[1];
+  const Operand rows = schedule.reshape(filters, {channels, filters.layout.numel() / channels});
+  Operand weights = schedule.to_order(rows.with(rows.layout.sliced(1, 0, taps)), {1, 0});
+  while (weights.rank() < image.rank()) {
+    weights.layout = weights.layout.with_axis(weights.rank(), 1);
+  }
+  const int rank = image.rank() + 1;
+  const Expr product = Expr::input(0, image.dtype) * Expr::input(1, image.dtype);
+  return schedule.map(product, {image.with(image.layout.with_axis(2, 1)), weights},
+                      Dims{0} + iota(rank).slice(3, rank) + Dims{2, 1});
+}
+
+/// [images, groups, taps and channels, spatial...].
+Operand patches_of(const ConvTranspose& op, Call& call) {
+  Schedule& schedule = call.schedule;
+  const Shape filters = filter_shape(op, call);
+  Conv packed;
+  packed.groups = op.groups;
+  packed.packed_shape = numbers_of(pointwise_shape(filters, op.groups));
+  const int64_t outputs = packed.packed_shape[0] / op.groups;
+  if (is_depthwise(filters, op.groups) && outputs > 1) {
+    return scaled_patches(schedule, call[0], call[1], outputs);
+  }
+  const Operand patches =
+      op.packed_shape.empty()
+          ? schedule.call(conv_for(call.dtype(0), {}, op.groups),
+                          {call[0], pointwise_filters(schedule, call[1], op.groups)})
+          : schedule.call(packed, {call[0], call[1]});
+  const Layout& all = patches.layout;
+  return patches.with(all.sliced(1, 0, op.groups, outputs).with_axis(2, outputs, all.strides[1]));
+}
+
 /// The patches' elements as the taps of [images, groups, channels, spatial...].
 Resampling overlap(const ConvTranspose& op, const Call& call, const Layout& patches,
                    const Layout& out) {
@@ -67,12 +104,10 @@ Resampling overlap(const ConvTranspose& op, const Call& call, const Layout& patc
   const Window window = op.window.spelled_out(call, kernel);
   const Dims before = numbers_of(fit_result(op, call, kernel).before);
   const Dims groups{out.shape[0], op.groups, filters[1].value()};
-  const int64_t step = patches.strides[1];
-  int64_t tap_stride = patches.shape[1] / op.groups * step;
+  int64_t tap_stride = patches.shape[2] * patches.strides[2];
 
   Resampling sum{Blend::sum, *out.reshaped(groups + out.shape.slice(2, out.rank())),
-                 Layout{groups, {patches.strides[0], tap_stride, step}}, std::vector<Taps>(3),
-                 false};
+                 Layout{groups, patches.strides.slice(0, 3)}, std::vector<Taps>(3), false};
   for (int axis = 0; axis < kernel.size(); ++axis) {
     // A tap's position is its offset, since it depends on both the pixel and the place in its
     // patch.
@@ -83,10 +118,10 @@ Resampling overlap(const ConvTranspose& op, const Call& call, const Layout& patc
       for (int64_t tap = 0; tap < kernel[axis].value(); ++tap) {
         const int64_t corner = at + before[axis] - tap * window.dilations[axis];
         const int64_t pixel = corner / window.strides[axis];
-        if (corner < 0 || corner % window.strides[axis] != 0 || pixel >= patches.shape[2 + axis]) {
+        if (corner < 0 || corner % window.strides[axis] != 0 || pixel >= patches.shape[3 + axis]) {
           continue;
         }
-        taps.add(pixel * patches.strides[2 + axis] + tap * tap_stride);
+        taps.add(pixel * patches.strides[3 + axis] + tap * tap_stride);
       }
       taps.finish();
     }
@@ -124,14 +159,8 @@ void ConvTranspose::infer(Inference& in) const {
 
 Operand ConvTranspose::prepare(Call& call) const {
   Schedule& schedule = call.schedule;
-  Conv packed;
-  packed.groups = groups;
-  packed.packed_shape = numbers_of(pointwise_shape(filter_shape(*this, call), groups));
-  const Operand patches =
-      packed_shape.empty() ? schedule.call(conv_for(call.dtype(0), {}, groups),
-                                           {call[0], pointwise_filters(schedule, call[1], groups)})
-                           : schedule.call(packed, {call[0], call[1]});
-  const Operand out = call.allocate(channels_last(patches.rank()));
+  const Operand patches = patches_of(*this, call);
+  const Operand out = call.allocate(channels_last(call.rank(0)));
   schedule.launch(resample_kernel("overlap_patches", out.dtype,
                                   overlap(*this, call, patches.layout, out.layout)),
                   {out, patches});

@@ -163,3 +163,14 @@ def test_result_is_read_in_logical_order_by_every_consumer(noise):
         g.MatMul(y, w): v @ w,
     }
     check(g, expected, LONG_SUM)
+
+
+def test_a_transposed_depthwise_filter_of_several_panels_needs_no_product(noise):
+    g = Graph()
+    x, w = noise(2, 19, 3, 4), noise(19, 1, 5, 7)
+    expected = np.zeros((2, 19, 9, 13))
+    for i, j in np.ndindex(5, 7):
+        expected[..., i : i + 5 : 2, j : j + 7 : 2] += x * w[:, 0, i, j, None, None]
+    y = g.ConvTranspose(g.input(x), w, group=19, strides=[2, 2])
+    check(g, {y: expected}, LONG_SUM)
+    assert "conv" not in [step["kernel"] for step in load(g.model(y)).plan(g.feeds)["steps"]]
