@@ -26,7 +26,6 @@ constexpr int64_t kFloat = sizeof(float);
 constexpr int64_t kSpan = 256;
 // Packing a span costs about as much as a tile does.
 constexpr int64_t kBlockTiles = 48;
-constexpr int64_t kFewQueries = 3;
 // exp gives exactly 0 this far below the top.
 constexpr float kUnderflow = 105;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -72,9 +71,30 @@ std::optional<float> linear_factor(const Expr& score, bool shifted) {
                                                           : std::nullopt;
 }
 
+bool has_few_queries(const AttentionLayouts& layouts) {
+  const int rows = layouts.out.rank() - 2;
+  return layouts.out.shape[rows] <= RowProducts::kMostRows && layouts.q.strides.back() == 1 &&
+         layouts.k.strides[rows] == 1 && layouts.v.strides.back() == 1;
+}
+
+/// Makes rows of the heads that have one query each and share their keys and values, so that those
+/// are read once.
+AttentionLayouts with_heads_as_rows(AttentionLayouts layouts) {
+  const int heads = layouts.out.rank() - 3;
+  if (heads < 0 || layouts.out.shape[heads + 1] != 1 || layouts.k.strides[heads] != 0 ||
+      layouts.v.strides[heads] != 0) {
+    return layouts;
+  }
+  for (Layout* shared : {&layouts.k, &layouts.v}) *shared = shared->selected(heads, 0);
+  for (Layout* own : {&layouts.out, &layouts.q}) *own = own->selected(heads + 1, 0);
+  for (Layout& extra : layouts.extras) extra = extra.selected(heads + 1, 0);
+  return layouts;
+}
+
 class Attender {
  public:
-  Attender(const AttentionLayouts& layouts, const Expr& score, AttentionGuard guard, int threads)
+  Attender(const AttentionLayouts& layouts, const Expr& score, AttentionGuard guard, bool by_rows,
+           int threads)
       : score_(score),
         guard_(guard),
         queries_(layouts.out.shape[layouts.out.rank() - 2]),
@@ -83,8 +103,7 @@ class Attender {
         width_(layouts.out.shape.back()),
         tiles_(ceil_div(queries_, kTileRows)),
         span_(round_up(std::clamp<int64_t>(keys_, 1, kSpan), kPanel)),
-        by_rows_(queries_ <= kFewQueries && layouts.q.strides.back() == 1 &&
-                 layouts.k.strides[layouts.k.rank() - 2] == 1 && layouts.v.strides.back() == 1),
+        by_rows_(by_rows),
         skips_(!by_rows_ && keys_ > kSpan && !layouts.extras.empty() && is_monotonic(score)) {
     std::vector<Layout> all{layouts.out, layouts.q, layouts.k, layouts.v};
     all.insert(all.end(), layouts.extras.begin(), layouts.extras.end());
@@ -98,11 +117,15 @@ class Attender {
     }
     const bool shifted = layouts.extras.size() == 1 && layouts.extras[0].strides.back() == 1;
     if (shifted || layouts.extras.empty()) factor_ = linear_factor(score, shifted);
+    if (by_rows_) {
+      tiles_ = std::clamp(threads / batch_.numel(), ceil_div(queries_, RowProducts::kMostRows),
+                          queries_);
+    }
     row_blocks_ = even_row_blocks(tiles_, kBlockTiles, batch_.numel(), threads);
     blocks_ = batch_.numel() * row_blocks_;
     // The softmax and the packing cost about as much again as the products of a small head.
     tasks_ = std::clamp<int64_t>(2 * flops() / kTaskFlops, 1, blocks_);
-    if (by_rows_) tasks_ = task_count(blocks_, queries_ * keys_ * (depth_ + width_) * kFloat);
+    if (by_rows_) tasks_ = task_count(blocks_, flops() / 2 / blocks_ * kFloat);
   }
 
   int64_t tasks() const { return tasks_; }
@@ -230,12 +253,12 @@ class Attender {
       return;
     }
     const Plane values = block.planes[kV].from(span.begin, 0, kFloat);
-    for (int64_t r = 0; r < rows.size(); ++r) {
-      auto* sums = out.from(r, 0, kFloat).as<float>();
-      if (first) std::fill_n(sums, width_, 0.0F);
-      row_products_.add_rows(sums, block.scores + r * span_,
-                             {values.as<float>(), values.row_stride, width_}, span.size());
+    for (int64_t r = 0; first && r < rows.size(); ++r) {
+      std::fill_n(out.from(r, 0, kFloat).as<float>(), width_, 0.0F);
     }
+    row_products_.add_rows({out.as<float>(), out.row_stride, width_},
+                           {block.scores, span_, span.size()}, rows.size(),
+                           {values.as<float>(), values.row_stride, width_}, span.size());
   }
 
   /// Their rows lie too far apart for the hardware to foresee.
@@ -255,10 +278,9 @@ class Attender {
       return;
     }
     const Plane keys = block.planes[kK].from(0, span.begin, kFloat);
-    for (int64_t r = 0; r < rows.size(); ++r) {
-      row_products_.dot_rows(block.scores + r * span_, queries.from(r, 0, kFloat).as<float>(),
-                             {keys.as<float>(), keys.column_stride, depth_}, span.size());
-    }
+    row_products_.dot_rows({block.scores, span_, span.size()},
+                           {queries.as<float>(), queries.row_stride, depth_}, rows.size(),
+                           {keys.as<float>(), keys.column_stride, depth_}, span.size());
   }
 
   /// c = a b, or c += a b, where `size` holds the rows, the depth and the columns.
@@ -322,7 +344,9 @@ class Attender {
 
 Kernel attention_kernel(const AttentionLayouts& layouts, const Expr& score, AttentionGuard guard,
                         int threads) {
-  const auto attender = std::make_shared<const Attender>(layouts, score, guard, threads);
+  const bool by_rows = has_few_queries(layouts);
+  const auto attender = std::make_shared<const Attender>(
+      by_rows ? with_heads_as_rows(layouts) : layouts, score, guard, by_rows, threads);
   return {.name = "attention",
           .tasks = attender->tasks(),
           .scratch_bytes = attender->scratch_bytes(),

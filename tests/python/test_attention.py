@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference as ref
-from helpers import Graph, check, load
+from helpers import Graph, assert_same_bits, check, load
 
 
 def attend(q, k, v, bias=0, scale=None):
@@ -49,3 +49,13 @@ def test_a_mask_that_heads_share_is_computed_once(noise, divisor, bias_heads):
     y = g.MatMul(g.Softmax(scores), g.input(v))
     check(g, {y: ref.softmax(q @ k / divisor + np.where(keep, bias, -np.inf)) @ v})
     assert len(load(g.model(y)).plan(g.feeds)["steps"]) == (3 if bias_heads == 1 else 2)
+
+
+@pytest.mark.parametrize(("heads", "queries"), [(2, 1), (4, 1), (8, 1), (14, 1), (6, 2), (6, 3)])
+def test_few_queries_over_a_long_cache_on_any_number_of_threads(noise, heads, queries):
+    g = Graph()
+    q, k, v = noise(1, heads, queries, 43), noise(1, 2, 531, 43), noise(1, 2, 531, 91)
+    bias = noise(1, heads, queries, 531)
+    y = g.Attention(*(g.input(x) for x in (q, k, v, bias)))
+    check(g, {y: attend(q, k, v, bias)})
+    assert_same_bits(*(load(g.model(y), threads=n).run(g.feeds) for n in (1, 8)))
