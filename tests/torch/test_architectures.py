@@ -100,6 +100,24 @@ def test_inference(build, inputs):
     assert ("attention" in kernels) == (build is not resnet)
 
 
+@pytest.mark.parametrize(
+    ("layer", "mask"),
+    [
+        ({}, {}),
+        ({"norm_first": True}, {"src_key_padding_mask": torch.ones(2, 5).triu(3).bool()}),
+        ({"activation": "gelu"}, {"src_mask": torch.ones(5, 5).triu(1).bool()}),
+    ],
+)
+@torch.no_grad()
+def test_the_fast_path_of_an_encoder_layer(layer, mask):
+    model = with_noise(nn.TransformerEncoderLayer(16, 2, 24, batch_first=True, **layer)).eval()
+    x = torch.randn(2, 5, 16)
+    with tc.profile() as profile:
+        found = torch.compile(model, backend="tilecast", fullgraph=True)(x, **mask)
+    assert_close(found, model(x, **mask), rtol=1e-4, atol=1e-4)
+    assert "attention" in profile.table()
+
+
 def train(model, forward, batches):
     optimizer = torch.optim.SGD(model.parameters(), lr=0.02, momentum=0.9)
     history = []
@@ -117,7 +135,7 @@ def train(model, forward, batches):
 def test_training(case):
     model = with_noise(resnet() if case == "resnet" else vit(num_hidden_layers=2)).train()
     if case == "checkpointed vit":
-        model.gradient_checkpointing_enable({"use_reentrant": False})
+        model.activation_checkpointing_enable({"use_reentrant": False})
     twin = copy.deepcopy(model)
     steps = 1 if case == "resnet" else 5
     batches = [(torch.randn(4, 3, 32, 32), torch.randint(10, (4,))) for _ in range(steps)]

@@ -69,6 +69,17 @@ def test_dynamic_shapes_are_compiled_once():
     assert counters["stats"]["unique_graphs"] == 1
 
 
+def test_a_mask_as_an_index_and_its_gradient():
+    def function(x):
+        return x[x[:, 0] > 0].exp()
+
+    fast = compiled(function)
+    for shift in (0, 3, -9):
+        x = (torch.randn(7, 3) + shift).requires_grad_()
+        results = [[y, *torch.autograd.grad(y.sum(), x)] for y in (fast(x), function(x))]
+        assert_close(*results)
+
+
 def test_numbers_that_change_are_inputs():
     def function(x, shift, factor):
         return x[shift] * factor + shift

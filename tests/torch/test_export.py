@@ -134,6 +134,25 @@ def test_a_size_may_come_from_data():
         run(model, x=x, y=torch.tensor(7))
 
 
+def test_masks_select_as_many_elements_as_the_data_has():
+    def function(x, y):
+        z = x.clone()
+        z[:, y > 0] = x[:, y > 0].exp()
+        return z, x[x > 0], x[:, y > 0].sum(0), y.nonzero()
+
+    model = export(Function(function), (torch.randn(3, 4, 5), torch.randn(4, 5)))
+    for shift in (0, 9, -9):
+        x, y = torch.randn(3, 4, 5) + shift, (torch.randn(4, 5) + shift).relu()
+        assert_close(tuple(run(model, x=x, y=y).values()), function(x, y))
+
+
+def test_assertions_on_data_are_kept():
+    model = export(Function(lambda x: nn.functional.one_hot(x, 3)), torch.tensor([0, 1]))
+    assert run(model, x=torch.tensor([2, 0]))["output"].tolist() == [[0, 0, 1], [1, 0, 0]]
+    with pytest.raises(ValueError, match="smaller than num_classes"):
+        run(model, x=torch.tensor([3, 0]))
+
+
 def test_compare_names_the_first_module_that_drifts_and_the_worst_sample():
     # Float32 loses a small sample's digits to the offset, and lgamma is left to PyTorch.
     lossy = Function(lambda x: (x + 100) - 100)

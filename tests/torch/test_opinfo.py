@@ -15,7 +15,7 @@ from torch.utils import _pytree as pytree
 NAMES = """
     abs add sub rsub mul div.no_rounding_mode div.trunc_rounding div.floor_rounding floor_divide
     remainder fmod pow __rpow__ neg reciprocal sqrt rsqrt exp exp2 expm1 log log1p log2 log10
-    sin cos tan asin acos atan sinh cosh asinh acosh atanh
+    sin cos tan asin acos atan atan2 sinh cosh asinh acosh atanh
     tanh erf sigmoid ceil floor round trunc sign sgn maximum minimum clamp clamp_min clamp_max lerp
     eq ne lt le gt ge logical_and logical_or logical_xor logical_not bitwise_and bitwise_or
     bitwise_xor bitwise_not isnan isinf where masked_fill nan_to_num
@@ -31,7 +31,7 @@ NAMES = """
 
     F.embedding index_select gather take scatter scatter_add scatter_reduce.sum scatter_reduce.prod
     scatter_reduce.mean scatter_reduce.amin scatter_reduce.amax __getitem__ index_put index_add
-    index_copy put diagonal_scatter slice_scatter select_scatter
+    index_copy nonzero put diagonal_scatter slice_scatter select_scatter
 
     sum mean prod amax amin max.reduction_with_dim max.reduction_no_dim min.reduction_with_dim
     min.reduction_no_dim argmax argmin any all var var_mean std cumsum topk sort logsumexp
@@ -146,7 +146,7 @@ def test_samples(name, request):
     for dtype, count in (ALL if request.config.getoption("--all-samples") else SOME).items():
         for sample in spread(samples_of(op, dtype), count):
             try:
-                left = check_sample(op, sample)
+                left = check_sample(op, sample, dynamic=name == "nonzero")
             except Exception as error:
                 error.add_note(sample.summary())
                 raise
@@ -156,6 +156,7 @@ def test_samples(name, request):
 
 def overloads(x, whole):
     aten, prims, places = torch.ops.aten, torch.ops.prims, whole.abs() % 2
+    special = torch.tensor([0.0, -0.0, 2, -2, torch.inf, -torch.inf, torch.nan])
     return [
         aten._native_batch_norm_legit_no_training(
             x, None, None, *x.detach()[:, :, 0, 0, 0].abs(), 0, 0.1
@@ -173,6 +174,8 @@ def overloads(x, whole):
         [op(x, [1, 2, 0, -1, 2, 1]) for op in (aten.reflection_pad3d, aten.replication_pad3d)],
         aten.scatter.reduce(whole, 0, places, whole, reduce="multiply"),
         aten.unsafe_split_with_sizes(x, [1, 3], 3),
+        aten.true_divide(x, x + 9),
+        aten.atan2(*torch.cartesian_prod(*[special] * 2).T),
         prims.convert_element_type(whole, torch.float64),
         prims.iota(4, start=1, step=2, dtype=torch.int32, device=x.device, requires_grad=False),
     ]

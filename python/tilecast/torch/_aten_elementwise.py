@@ -73,6 +73,16 @@ def _expm1(x: Value) -> Value:
     return (x * 0.5).apply("Tanh") * (x.apply("Exp") + 1)
 
 
+def _atan2(y: Value, x: Value) -> Value:
+    def side(z: Value) -> Value:
+        """-1 or 1, also for a zero."""
+        return z.builder.lift(-1, z.dtype).where((z < 0) | (1 / z < 0), 1)
+
+    ratio = (side(y) * side(x)).where(y.apply("IsInf") & x.apply("IsInf"), y / x)
+    angle = y.where(y.equals(0) & x.equals(0), ratio).apply("Atan")
+    return (angle + side(y) * math.pi).where(side(x) < 0, angle)
+
+
 def _elu(x: Value, alpha: Operand, scale: Operand, input_scale: Operand) -> Value:
     return scaled(x, scale).where(x > 0, _expm1(scaled(x, input_scale)) * (alpha * scale))
 
@@ -122,7 +132,8 @@ _pointwise("add.Tensor add.Scalar", lambda a, b, alpha: a + scaled(b, alpha), 2)
 _pointwise("sub.Tensor sub.Scalar", lambda a, b, alpha: a - scaled(b, alpha), 2)
 _pointwise("rsub.Tensor rsub.Scalar", lambda a, b, alpha: b - scaled(a, alpha), 2)
 _pointwise("mul.Tensor mul.Scalar", operator.mul, 2)
-_pointwise("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode", _divide, 2)
+_pointwise("div.Tensor div.Scalar div.Tensor_mode div.Scalar_mode true_divide.Tensor", _divide, 2)
+_pointwise("atan2", _atan2, 2)
 _pointwise("floor_divide floor_divide.Scalar", _floor_divide, 2)
 _pointwise("remainder.Tensor remainder.Scalar remainder.Scalar_Tensor", operator.mod, 2)
 _pointwise("fmod.Tensor fmod.Scalar", lambda a, b: a.apply("Mod", b, fmod=1), 2)

@@ -1,7 +1,7 @@
 """The table's reads and writes at indices."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -70,13 +70,27 @@ def _scatter_reduce(
     return scatter(g, x, axis, indices, source, reduce)
 
 
+@lowers("nonzero")
+def _nonzero(g: Builder, x: Value) -> Value:
+    return x.at_least_1d().apply("NonZero").slice(0, 0, x.rank).permute([1, 0])
+
+
+def _without_masks(indices: Sequence[Value | None]) -> Iterator[Value | None]:
+    """A mask stands for the positions where it is true, along as many axes as it has."""
+    for index in indices:
+        if index is None or index.dtype not in (torch.bool, torch.uint8):
+            yield index
+        else:
+            require(index.rank > 0, "a mask of no axes is not supported")
+            positions = index.apply("NonZero")
+            yield from (positions.apply("Gather", axis) for axis in range(index.rank))
+
+
 class _Subscript:
     """Tensors of indices for some axes, which broadcast together as in NumPy."""
 
     def __init__(self, x: Value, indices: Sequence[Value | None]) -> None:
-        given = {axis: index for axis, index in enumerate(indices) if index is not None}
-        masks = [i for i in given.values() if i.dtype in (torch.bool, torch.uint8)]
-        require(not masks, "a mask as an index is not supported")
+        given = {axis: i for axis, i in enumerate(_without_masks(indices)) if i is not None}
         rank = max(index.rank for index in given.values())
         shapes = [(1,) * (rank - index.rank) + index.shape for index in given.values()]
         shape = [next((n for n in sizes if n != 1), 1) for sizes in zip(*shapes, strict=True)]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
 from tilecast.torch._aten_elementwise import scaled
 from tilecast.torch._builder import Builder, Operand, Size, Value, require
@@ -209,3 +210,27 @@ def _by_position(a: Any, b: Any) -> Any:
     PyTorch's kernel has that order too. The matrix engine finds the rows among the batch axes.
     """
     return (a.transpose(1, 2).unsqueeze(-2) @ b.unsqueeze(1)).squeeze(-2)
+
+
+@decomposes("_transformer_encoder_layer_fwd")
+def _encoder_layer(x: Any, width: int, heads: int, *args: Any) -> Any:
+    """What nn.TransformerEncoderLayer calls in inference. Any mask but 0 hides its key."""
+    qkv, projection, (gelu, norm_first, epsilon) = args[:2], args[2:4], args[4:7]
+    norms, up, down = (args[7:9], args[9:11]), args[11:13], args[13:15]
+    mask, mask_type = (*args[15:], None, None)[:2]
+
+    def attend(x: Any) -> Any:
+        q, k, v = F.linear(x, *qkv).unflatten(2, (3, heads, -1)).permute(2, 0, 3, 1, 4)
+        scores = q @ k.mT * q.shape[-1] ** -0.5
+        if mask is not None:
+            hidden = (mask[:, None, None] if mask_type == 1 else mask) != 0
+            scores = scores + torch.zeros_like(hidden, dtype=x.dtype).masked_fill(hidden, -math.inf)
+        return F.linear((scores.softmax(-1) @ v).transpose(1, 2).flatten(2), *projection)
+
+    def feed_forward(x: Any) -> Any:
+        return F.linear((F.gelu if gelu else F.relu)(F.linear(x, *up)), *down)
+
+    for block, factors in zip((attend, feed_forward), norms, strict=True):
+        x = x + block(F.layer_norm(x, [width], *factors, epsilon) if norm_first else x)
+        x = x if norm_first else F.layer_norm(x, [width], *factors, epsilon)
+    return x.contiguous()

@@ -111,6 +111,9 @@ class _Exporter:
             # One that can't be computed follows an operator that is refused.
             if isinstance(node.args[0], Node) and not self._lowering.unsupported:
                 self._expect(size_of(example(node.args[0])))
+        elif node.target is torch.ops.aten._assert_async.msg:
+            holds = self._lowering.value(node.all_input_nodes[0]).reshape([]).to(torch.bool)
+            self._conditions.append((holds, str(node.args[1])))
         elif node.target is torch.ops.aten._local_scalar_dense.default:
             item = self._lowering.value(node.all_input_nodes[0]).reshape([])
             self._g.bind(size_of(example(node)), item.to(number_dtype(example(node))), None)
