@@ -26,7 +26,7 @@ def trainer(model: Any, backend: str | None, checkpoints: bool) -> Callable[[], 
     """A function that takes a step on a copy of the model, and returns the loss."""
     model = copy.deepcopy(model).train()
     if checkpoints:
-        model.gradient_checkpointing_enable({"use_reentrant": False})
+        model.activation_checkpointing_enable({"use_reentrant": False})
     forward = torch.compile(model, backend=backend, fullgraph=True) if backend else model
     optimizer = torch.optim.SGD(model.parameters(), lr=1e-3)
     torch.manual_seed(1)
