@@ -10,8 +10,9 @@
 #include <memory>
 #include <utility>
 
+#include "base/cpu.h"
 #include "base/float_mode.h"
-#include "kernels/byte_strips.h"
+#include "kernels/microkernel_sorted.h"
 #include "kernels/panels.h"
 #include "kernels/quantize.h"
 
@@ -71,9 +72,11 @@ struct Arithmetic {
   DType compute = DType::float32;
   int64_t word_values = 1;  ///< How many values along the depth each step multiplies.
   int64_t pass_unit = 1;    ///< Passes cut the depth at multiples of this.
-  /// Unless null, each pass first writes its part of B as float32, or as strips of bytes.
+  /// Unless null, each pass first writes its part of B as float32.
   decltype(NarrowKernels::widen) widen = nullptr;
   bool repeats = false;  ///< Whether the microkernel takes tiles of any width, several at a time.
+  /// Unless null, each pass first sorts the rows of its part of B.
+  decltype(SortedKernels::sort) sort = nullptr;
 };
 
 Arithmetic arithmetic_of(const Product& p) {
@@ -83,9 +86,9 @@ Arithmetic arithmetic_of(const Product& p) {
   const int64_t rows = p.c.shape[p.c.rank() - 2];
   if (p.bytes) {
     const bool dot = p.combine == Combine::dot;
-    const std::optional<NarrowKernels> strips = byte_strip_kernels();
-    if (dot && strips && rows >= strips->rows_worth_widening) {
-      return {strips->microkernel, "int8", DType::int8, 4, 1, strips->widen, true};
+    // Sorting costs half of what it saves in each tile.
+    if (const SortedKernels sorted = sorted_kernels(); dot && sorted.sort && rows > kTileRows) {
+      return {sorted.microkernel, "int8", DType::int8, 4, 1, nullptr, true, sorted.sort};
     }
     return {microkernel_bytes(p.combine), "int8", DType::int8, dot ? 4 : 1, 1, nullptr, dot};
   }
@@ -213,10 +216,11 @@ class Engine {
   }
 
   int64_t packing_bytes() const {
+    if (arithmetic_.sort != nullptr) {
+      return round_up(block_columns_ / kPanel * int64_t{sizeof(SortedPanel)}, kCacheLine);
+    }
     const bool in_place = p_.packed && arithmetic_.widen == nullptr;
-    if (in_place) return 0;
-    const int64_t rows = passes_.front().b_rows();
-    return (p_.bytes ? byte_strip_words(rows) : rows * kPanel) * block_columns_ / kPanel * kFloat;
+    return in_place ? 0 : passes_.front().b_rows() * block_columns_ * kFloat;
   }
 
   // Integer sums wait in the scratch memory: up to two strips, or a block if there are more passes.
@@ -306,6 +310,10 @@ class Engine {
       tile.ahead = packed_b(block, block.columns.end % columns_, passes_.front()) +
                    block_columns_ / kPanel * p_.weights.words(now.first_b_row);
       return p_.prefetches ? tile.panel_stride : 0;
+    }
+    if (arithmetic_.sort != nullptr) {
+      arithmetic_.sort(reinterpret_cast<SortedPanel*>(scratch), tile, now.b_rows());
+      tile.b = panels;
     }
     const bool last = pass + 1 == count(passes_);
     const Pass& next = passes_[last ? 0 : pass + 1];

@@ -116,7 +116,7 @@ def test_each_row_may_have_a_zero_point_and_any_strides(g, rng):
     check(g, expected)
 
 
-@pytest.mark.parametrize("rows", [7, 25])
+@pytest.mark.parametrize("rows", [5, 25])
 @pytest.mark.parametrize("weight", [127, -128])
 def test_extreme_bytes_never_saturate(g, weight, rows):
     """Two such products exceed int16, where AVX2's own instruction for bytes adds them."""
@@ -131,14 +131,14 @@ def test_extreme_bytes_never_saturate(g, weight, rows):
     check(g, {g.typed(name, "int32"): value for name, value in expected.items()})
 
 
-@pytest.mark.parametrize("rows", [12, 13, 31, 200])
-@pytest.mark.parametrize("depth", [4, 60, 3300])
+@pytest.mark.parametrize("rows", [7, 13, 31, 200])
+@pytest.mark.parametrize("depth", [0, 4, 60, 3300])
 def test_weights_whose_products_just_fit_int16_or_just_do_not(g, rng, rows, depth):
-    """With AVX2, eight columns take the way that the worst of them needs, so here one decides."""
-    a = rng.choice(np.uint8([0, 254, 255]), (rows, depth), p=[0.2, 0.1, 0.7])
-    sizes = np.int8([0, 0, 0, 1, 32, 33, 64, 65, 127])
+    """With AVX2, a panel takes the way that its worst column needs, so here one column decides."""
+    a = rng.choice(np.uint8([0, 254, 255]), (rows, depth), p=[0.05, 0.05, 0.9])
+    sizes = np.int8([0] * 6 + [1, 32, 33, 64, 65, 127])
     b = rng.choice(np.concatenate([sizes, -sizes, np.int8([-128])]), (depth, 75))
-    b[:, np.arange(75) % 9 != 0] = 0
+    b[:, np.arange(75) % 18 != 0] = 0
     check(g, {g.typed(g.MatMulInteger(g.input(a), b), "int32"): wide(a) @ wide(b)})
 
 
