@@ -60,6 +60,7 @@ bench: build $(VENV)/bench.stamp
 	$(PY) -m bench.tensors
 	for part in inference compiling workload training; do $(PY) -m bench.pytorch.$$part || exit 1; done
 	$(PY) -m bench.dsl
+	$(PY) -m bench.quantized
 	$(PY) -m bench.models $(ARGS)
 
 lint: build $(VENV)/lint.stamp

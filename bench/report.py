@@ -117,4 +117,4 @@ class Table:
     @staticmethod
     def _line(name: str, engine_cells: Iterable[str], peer_cells: Iterable[str]) -> str:
         cells = [f"{cell:>26}" for cell in engine_cells] + [f"{cell:>13}" for cell in peer_cells]
-        return " |".join([f"{name:21}", *cells])
+        return " |".join([f"{name:28}", *cells])
