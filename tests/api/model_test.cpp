@@ -5,6 +5,8 @@
 #include <atomic>
 #include <cmath>
 #include <cstdlib>
+#include <fstream>
+#include <iterator>
 #include <new>
 #include <vector>
 
@@ -61,6 +63,16 @@ TEST_F(Encoder, WorksAfterAnError) {
   EXPECT_THROW(model.run(inputs_), tc::Error);
   tokens_[2] = 2;
   EXPECT_TRUE(std::isfinite(*model.run(inputs_).front().second.data<float>()));
+}
+
+TEST_F(Encoder, LoadsFromBytesAndRunsWithAState) {
+  std::ifstream file(TILECAST_TEST_DATA "/encoder.v1.tcm", std::ios::binary);
+  const std::vector<char> contents(std::istreambuf_iterator<char>(file), {});
+  const tc::Model model = tc::load(std::as_bytes(std::span(contents)));
+  tc::RunState state = model.state({});
+  EXPECT_EQ(*model.run(inputs_, state).front().second.data<float>(),
+            *load().run(inputs_).front().second.data<float>());
+  EXPECT_THROW(load().run(inputs_, state), tc::Error);
 }
 
 TEST_F(Encoder, AllocatesOnlyItsOutputsWhenWarm) {
