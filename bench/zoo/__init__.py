@@ -47,6 +47,8 @@ MODELS = {
         Model("minilm-bnb4"),
         Model("gpt2", prompt=16),
         Model("smollm2", prompt=16),
+        Model("smollm2_gqa", prompt=16),
+        Model("smollm2_gqa-q4", prompt=16),
         Model("whisper-encoder"),
         Model("whisper-decoder", prompt=4),
         Model("t5-encoder"),

@@ -19,7 +19,7 @@ from torch import Tensor
 from bench import engines, zoo
 from bench.export import silence_libraries, staging
 from bench.reference import Arrays, Reference
-from bench.zoo import decoding, networks, seeded, variants
+from bench.zoo import decoding, fused_decoder, networks, seeded, variants
 from bench.zoo.networks import PAST, PRESENT, Tensors
 
 TEXT = "The old lighthouse keeper climbed the stairs every evening, and when he reached the top he"
@@ -28,6 +28,7 @@ PHONEMES = "ðə kwˈɪk bɹˈaʊn fˈɑːks dʒˈʌmps ˌoʊvɚ ðə lˈeɪzi d
 PIPER = ("rhasspy/piper-voices", "en/en_US/ljspeech/medium/en_US-ljspeech-medium.onnx")
 KOKORO = ("onnx-community/Kokoro-82M-v1.0-ONNX", "onnx/model.onnx")
 MINILM = "Xenova/all-MiniLM-L6-v2"
+SMOLLM2 = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PIPER_RATE, SPEECH_RATE = 22050, 16000
 
 Axes = Callable[[str], dict[int, str]]
@@ -111,7 +112,16 @@ class Exporter:
         self._causal("gpt2", "openai-community/gpt2")
 
     def smollm2(self) -> None:
-        self._causal("smollm2", "HuggingFaceTB/SmolLM2-135M-Instruct")
+        self._causal("smollm2", SMOLLM2)
+
+    def smollm2_gqa(self) -> None:
+        whole, coded = zoo.MODELS["smollm2_gqa"], zoo.MODELS["smollm2_gqa-q4"]
+        body = pretrained(transformers.AutoModelForCausalLM, SMOLLM2)
+        fused_decoder.write(body, whole.onnx_path(self._folder))
+        reference = Reference.load(zoo.MODELS["smollm2"].reference_path(self._directory))
+        self._save(whole.name, reference.inputs, reference.outputs)
+        variants.q4(whole.onnx_path(self._folder), coded.onnx_path(self._folder))
+        self._ask_onnxruntime(coded.name, reference.inputs)
 
     def whisper(self) -> None:
         repository = "openai/whisper-tiny"
@@ -168,7 +178,8 @@ class Exporter:
 
     def _ask_onnxruntime(self, name: str, inputs: Arrays) -> None:
         path = zoo.MODELS[name].onnx_path(self._folder)
-        self._save(name, inputs, engines.load_onnxruntime(path, inputs, torch.get_num_threads())())
+        outputs = engines.load_onnxruntime(path, inputs, torch.get_num_threads())()
+        self._save(name, inputs, {key: y for key, y in outputs.items() if PRESENT not in key})
 
     def _speech(self) -> Any:
         path = zoo.MODELS["piper"].reference_path(self._directory)

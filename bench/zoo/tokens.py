@@ -1,7 +1,9 @@
 """Sets the time of each decoder's steps against what reading their weights and cache must take."""
 
+import math
 import statistics
 import time
+from itertools import pairwise
 from pathlib import Path
 
 import tilecast as tc
@@ -10,23 +12,27 @@ from bench import zoo
 from bench.reference import Reference
 from bench.zoo import decoding
 
+SECONDS = 2
+
 
 def describe(entry: zoo.Model, directory: Path) -> str:
     model = tc.load(entry.onnx_path(directory))
     inputs = Reference.load(entry.reference_path(directory)).inputs
     prompt, *tokens, last = decoding.steps(inputs, entry.prompt)
-    seconds = []
-    for _ in range(2):
+    # As for the limit, the best trial counts, since other processes can only slow one down.
+    step, deadline = math.inf, time.perf_counter() + SECONDS
+    while time.perf_counter() < deadline:
         state = decoding.state_of(model)
         model.run(prompt, state=state)
+        ends = [time.perf_counter()]
         for token in tokens:
-            start = time.perf_counter()
             model.run(token, state=state)
-            seconds.append(time.perf_counter() - start)
+            ends.append(time.perf_counter())
+        step = min(step, statistics.median(b - a for a, b in pairwise(ends)))
     with tc.profile() as profile:
         model.run(last, state=state)
     report = profile.report()
-    step, limit = statistics.median(seconds), report["limits"]["read_gb_per_s"]["memory"]
+    limit = report["limits"]["read_gb_per_s"]["memory"]
     rate = report["bytes"] / step / 1e9
     return (
         f"{entry.name:16}{step * 1e3:10.2f}{report['bytes'] / 1e6:10.0f}"
