@@ -3,6 +3,7 @@ project(tilecast VERSION 0.1.0 LANGUAGES C CXX)
 
 option(TILECAST_CLI "Build the command line" ${PROJECT_IS_TOP_LEVEL})
 option(TILECAST_PYTHON "Build the Python module" OFF)
+option(TILECAST_CUDA "Build the CUDA back end" OFF)
 option(TILECAST_DEVELOP "Build tests, benchmarks and examples, with warnings as errors" OFF)
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

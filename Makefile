@@ -12,8 +12,11 @@ PY = $(abspath $(VENV))/bin/python
 export PATH := $(abspath $(BUILD))/bin:$(PATH)
 export PYTHONPATH := $(abspath $(BUILD))/python
 CPP_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*.h')
+# The CUDA back end is built where its toolkit is.
+CUDA ?= $(if $(shell command -v nvcc),ON,OFF)
+TIDY_FILES = $(filter-out $(if $(filter OFF,$(CUDA)),src/cuda/% tests/cuda/%),$(filter %.cpp,$(CPP_FILES)))
 
-.PHONY: build test test-torch test-models run bench lint format packages clean
+.PHONY: build test test-torch test-cuda test-models run bench lint format packages clean
 
 build: $(BUILD)/build.ninja
 	cmake --build $(BUILD) --parallel $(shell nproc)
@@ -29,6 +32,14 @@ test: build
 # PyTorch is large, and has an environment of its own.
 test-torch: build $(VENV)/torch/stamp
 	$(VENV)/torch/bin/python -m pytest -q tests/torch $(ARGS)
+
+# On an emulator of the GPU. scripts/gpu-check runs these tests, and more, on a real one.
+test-cuda: build
+ifeq ($(CUDA),ON)
+	LD_LIBRARY_PATH=$(abspath $(BUILD))/emulator $(PY) -m pytest -q --device cuda tests/python/device $(ARGS)
+else
+	@echo "The CUDA back end is not built: there is no nvcc."
+endif
 
 run: build
 ifdef MODEL
@@ -69,7 +80,7 @@ lint: build $(VENV)/lint.stamp
 	$(PY) -m ruff check
 	$(PY) -m ruff format --check
 	$(PY) -m mypy
-	$(PY) scripts/tidy.py $(BUILD) $(filter %.cpp,$(CPP_FILES))
+	$(PY) scripts/tidy.py $(BUILD) $(TIDY_FILES)
 
 format: $(VENV)/lint.stamp
 	@scripts/install-packages $(LINT_PACKAGES)
@@ -101,7 +112,7 @@ $(VENV)/torch/stamp: pyproject.toml | $(VENV)/test.stamp
 	touch $@
 
 $(BUILD)/build.ninja: $(VENV)/test.stamp
-	cmake -S . -B $(BUILD) -G Ninja -DTILECAST_DEVELOP=ON -DTILECAST_PYTHON=ON \
+	cmake -S . -B $(BUILD) -G Ninja -DTILECAST_DEVELOP=ON -DTILECAST_PYTHON=ON -DTILECAST_CUDA=$(CUDA) \
 	  -DPython_EXECUTABLE=$(PY) -DCMAKE_CXX_COMPILER_LAUNCHER=ccache
 
 clean:

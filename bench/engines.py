@@ -6,12 +6,16 @@ Given a `cache` folder, it loads the engine's compiled form from there, after pu
 
 import importlib
 import os
+import subprocess
 import sys
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from types import ModuleType
 from typing import Any, Protocol
+
+import numpy as np
 
 from bench.reference import Arrays
 
@@ -92,6 +96,43 @@ def load_openvino(
     return run
 
 
+def load_torch(path: Path, inputs: Arrays, threads: int, cache: Path | None = None) -> Run:
+    """Eager PyTorch on the network that was exported to `path`, with pictures channels-last."""
+    from bench import networks, suite
+
+    torch = module_of("torch")
+    torch.set_num_threads(threads)
+    torch.set_grad_enabled(False)
+    model = next(model for model in (*suite.SUITE, *suite.WIDE) if model.name == path.stem)
+    network = networks.build(model, "sdpa").to(memory_format=torch.channels_last)
+    tensors = [torch.from_numpy(inputs[name]) for name in network.input_names]
+    return lambda: {model.output: network(*tensors).numpy()}
+
+
+def load_ncnn(path: Path, inputs: Arrays, threads: int, cache: Path | None = None) -> Run:
+    """Converted by its own pnnx. It has no batch axis, and so takes one picture after another."""
+    (pictures,) = inputs.values()
+    net = module_of("ncnn").Net()
+    net.opt.num_threads = threads
+    for form in ("fp16_packed", "fp16_storage", "fp16_arithmetic", "bf16_storage"):
+        setattr(net.opt, f"use_{form}", False)
+    with TemporaryDirectory() as folder:
+        Path(folder, "model.onnx").symlink_to(path.resolve())
+        shape = ",".join(map(str, (1, *pictures.shape[1:])))
+        command = [module_of("pnnx").EXEC_PATH, "model.onnx", f"inputshape=[{shape}]", "fp16=0"]
+        subprocess.run(command, cwd=folder, check=True, capture_output=True)
+        net.load_param(f"{folder}/model.ncnn.param")
+        net.load_model(f"{folder}/model.ncnn.bin")
+    matrix = module_of("ncnn").Mat
+
+    def classify(picture: Any) -> Any:
+        with net.create_extractor() as extractor:
+            extractor.input("in0", matrix(picture))
+            return np.array(extractor.extract("out0")[1]).ravel()
+
+    return lambda: {"logits": np.stack([classify(picture) for picture in pictures])}
+
+
 LOADERS: dict[str, Loader] = {
     SUBJECT: load_tilecast,
     "onnxruntime": load_onnxruntime,
@@ -103,3 +144,8 @@ REDUCED: dict[str, Loader] = {
     FAST: partial(load_tilecast, precision="fast"),
     "openvino-bf16": partial(load_openvino, precision="bf16"),
 }
+
+# Shown beside them. ncnn runs the convolutional networks.
+OTHERS: dict[str, Loader] = {"torch": load_torch, "ncnn": load_ncnn}
+
+EVERY = LOADERS | REDUCED | OTHERS

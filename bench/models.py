@@ -49,7 +49,9 @@ def select_jobs(arguments: argparse.Namespace) -> dict[str, list[Job]]:
                 model.reference_path(arguments.directory, case),
             )
             jobs[name] = [
-                Job(e, *paths, arguments.threads, arguments.avx2) for e in arguments.engines
+                Job(e, *paths, arguments.threads, arguments.avx2)
+                for e in arguments.engines
+                if e != "ncnn" or model.family is suite.Family.TIMM
             ]
     if not jobs:
         sys.exit(f"no case matches {arguments.filter!r}: names are like resnet18.batch1")
@@ -66,7 +68,7 @@ def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m bench.models", description=__doc__)
     parser.add_argument("filter", nargs="?", default="", help="a regex, such as 'resnet.*batch1'")
     parser.add_argument("--wide", action="store_true", help="other families, not the suite")
-    parser.add_argument("--engines", nargs="+", choices=[*engines.LOADERS, *engines.REDUCED])
+    parser.add_argument("--engines", nargs="+", choices=engines.EVERY)
     parser.add_argument("--threads", type=positive, default=len(os.sched_getaffinity(0)))
     parser.add_argument("--rounds", type=positive, default=7)
     parser.add_argument("--seconds", type=float, default=0.2, help="the length of one turn")

@@ -104,8 +104,8 @@ class Table:
         return f"{titles}\n{self._line('case', columns, self._peers)}"
 
     def row(self, name: str, result: Result) -> str:
-        measurements = (result[engine] for engine in self._engines)
-        cells = [f"{m.p50_ms:8.2f}{m.p99_ms:9.2f}{m.error:9.1e}" for m in measurements]
+        measurements = (result.get(engine) for engine in self._engines)
+        cells = [f"{m.p50_ms:8.2f}{m.p99_ms:9.2f}{m.error:9.1e}" if m else "" for m in measurements]
         return self._line(name, cells, self._ratios(speedups(result)))
 
     def footer(self, means: dict[str, float]) -> str:

@@ -88,7 +88,7 @@ def _serve(job: Job, connection: Connection) -> None:
     if job.avx2:
         os.environ.update(engines.AVX2_LIMITS[job.engine.partition("-")[0]])
     reference = Reference.load(job.reference_path)
-    load = job.loader or (engines.LOADERS | engines.REDUCED)[job.engine]
+    load = job.loader or engines.EVERY[job.engine]
     run = load(job.model_path, reference.inputs, job.threads)
     version = engines.module_of(job.engine).__version__
     connection.send(Loaded(version, reference.error(run()), reference.pretrained))

@@ -44,7 +44,7 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* description,
   added->add_option("--plugin", arguments.options.plugins, "A shared library of operators")
       ->type_name("FILE")
       ->allow_extra_args(false);
-  added->add_option("--device", arguments.options.device, "Where to run [cpu]");
+  added->add_option("--device", arguments.options.device, "cpu or cuda [cpu]");
   added->add_flag("--mmap", arguments.options.mmap,
                   "Share a .tcm file's weights with other processes");
   added

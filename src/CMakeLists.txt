@@ -36,11 +36,14 @@ file(READ expr/element_functions-inl.h functions)
 file(CONFIGURE OUTPUT jit_text.inc CONTENT "R\"text(@prelude@@functions@)text\"" @ONLY)
 set_property(SOURCE dsl/jit_source.cpp PROPERTY INCLUDE_DIRECTORIES ${CMAKE_CURRENT_BINARY_DIR})
 
+include(cuda/sources.cmake)
+
 # A unit for each folder. Highway compiles a kernel's file once for each target, so those stay apart.
 list(TRANSFORM sources REPLACE "/[^/]*$" "" OUTPUT_VARIABLE folders)
 list(REMOVE_DUPLICATES folders)
 foreach(folder IN LISTS folders)
   file(GLOB members ${folder}/*.cpp)
+  list(REMOVE_ITEM members ${left_out})
   cmake_path(GET folder FILENAME name)
   tilecast_unit(tilecast ${name} ${members})
 endforeach()

@@ -18,3 +18,7 @@ foreach(isa IN ITEMS avx512 avx2 baseline)
   add_test(NAME cpp_${isa} COMMAND tilecast_tests --gtest_brief=1)
   set_tests_properties(cpp_${isa} PROPERTIES ENVIRONMENT TILECAST_ISA=${isa})
 endforeach()
+
+if(TILECAST_CUDA)
+  add_subdirectory(cuda)
+endif()

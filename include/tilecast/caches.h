@@ -1,6 +1,8 @@
 // What the library keeps between calls: freed memory, and the plans of eager calls.
 #pragma once
 
+#include <tilecast/device.h>
+
 #include <cstdint>
 
 namespace tilecast {
@@ -11,10 +13,10 @@ struct MemoryStats {
   std::int64_t cached_bytes;     ///< Freed, and kept in the pool.
 };
 
-MemoryStats memory_stats();
-/// Starts `peak_bytes` again from what is in use now.
+MemoryStats memory_stats(Device device = Device::cpu);
+/// Starts `peak_bytes` again from what is in use now, on every device.
 void reset_peak_memory_stats();
-/// Returns the pool's idle blocks to the operating system.
+/// Returns the pools' idle blocks to the operating system.
 void empty_cache();
 
 struct CacheInfo {

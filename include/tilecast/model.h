@@ -32,7 +32,7 @@ class NamedTensors : public std::vector<std::pair<std::string, Tensor>> {
 
 enum class Precision : std::uint8_t {
   exact,  ///< float32 throughout.
-  fast,   ///< Products with weights in block-scaled int16.
+  fast,   ///< Products with weights in block-scaled int16; on a GPU, all products in TF32.
 };
 
 std::string to_string(Precision precision);
@@ -46,7 +46,7 @@ struct LoadOptions {
   int threads = 0;  ///< 0 for get_num_threads().
   /// Unless set: exact for an ONNX file, and for a .tcm file what it was compiled with.
   std::optional<Precision> precision = {};
-  std::string device = "cpu";
+  std::string device = "cpu";             ///< Or "cuda".
   Buckets buckets = {};                   ///< They take the place of those that a .tcm file holds.
   std::vector<std::string> outputs = {};  ///< Any named values, in place of the model's outputs.
   bool optimize = true;                   ///< False runs the graph as it is written.
@@ -110,7 +110,7 @@ class Model {
   const State& state() const { return *state_; }
 
   /// Inputs may have any strides, and are never written. The outputs are contiguous, belong to the
-  /// caller, and come in the graph's order.
+  /// caller, and come in the graph's order. They are on the CPU unless an input is on the GPU.
   NamedTensors run(const NamedTensors& inputs) const;
 
   /// A state in which each output that `carried` names is the next run's input of its key's name.

@@ -1,6 +1,7 @@
 // Profiling: where the time goes, how far that is from the machine's limits, and what to try.
 #pragma once
 
+#include <tilecast/device.h>
 #include <tilecast/dims.h>
 #include <tilecast/dtype.h>
 
@@ -35,6 +36,8 @@ struct MachineLimits {
   // By MemoryLevel.
   std::array<double, 4> read_gb_per_s{};
   std::array<double, 4> gb_per_s{};  ///< Read and written together.
+  std::string gpu;                   ///< Its name, if these are a GPU's limits.
+  double tf32_gflops = 0;            ///< Of its tensor cores, which do float16 twice as fast.
 };
 
 /// All the calls of one kernel. Times, FLOPs and bytes are totals unless they say otherwise.
@@ -63,6 +66,7 @@ struct KernelProfile {
   double bandwidth_use = 0;
   MemoryLevel level = MemoryLevel::l1;  ///< The one that `bandwidth_use` is of.
   Wall bound = Wall::compute;
+  Device device = Device::cpu;
 };
 
 struct Verdict {

@@ -1,21 +1,31 @@
 // Streams and events: eager calls that run in the background.
 #pragma once
 
+#include <tilecast/device.h>
+
 #include <memory>
 #include <optional>
 #include <utility>
 
 namespace tilecast {
 
+class DeviceEvent;
+class DeviceStream;
 class Event;
 class Queue;
 class Work;
 
 /// A queue of eager calls that run in order. Copies share it. Calls on different streams wait for
-/// each other where they touch the same storage, and reading a result waits for it.
+/// each other where they touch the same storage, and reading a result waits for it. A stream takes
+/// only the calls on its own device.
 class Stream {
  public:
-  Stream();
+  Stream() : Stream(Device::cpu) {}
+  explicit Stream(Device device);
+  /// The one that takes a GPU's calls while no other of its streams is current.
+  static Stream default_of(Device device);
+
+  Device device() const { return on_device_ ? Device::cuda : Device::cpu; }
 
   /// Waits for what was queued so far, and throws its first error that nothing has thrown yet.
   void synchronize() const;
@@ -25,9 +35,15 @@ class Stream {
   void wait_event(const Event& event) const;
 
   const std::shared_ptr<Queue>& queue() const { return queue_; }
+  const std::shared_ptr<const DeviceStream>& on_device() const { return on_device_; }
 
  private:
+  explicit Stream(std::shared_ptr<const DeviceStream> on_device)
+      : on_device_(std::move(on_device)) {}
+
+  // One of them is null.
   std::shared_ptr<Queue> queue_;
+  std::shared_ptr<const DeviceStream> on_device_;
 };
 
 /// The stream that takes this thread's eager calls. Without one they run at once.
@@ -62,6 +78,7 @@ class Event {
  private:
   friend class Stream;
   std::shared_ptr<Work> work_;
+  std::shared_ptr<DeviceEvent> on_device_;
 };
 
 /// Stream::synchronize for every stream.

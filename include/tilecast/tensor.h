@@ -1,6 +1,7 @@
 // Tensor: a typed, strided view of shared storage.
 #pragma once
 
+#include <tilecast/device.h>
 #include <tilecast/dtype.h>
 #include <tilecast/layout.h>
 #include <tilecast/scalar.h>
@@ -32,6 +33,7 @@ class Tensor {
 
   bool defined() const { return storage_ != nullptr; }
   DType dtype() const { return dtype_; }
+  Device device() const;
   const Layout& layout() const { return layout_; }
   const Dims& shape() const { return layout_.shape; }
   /// In elements.
@@ -47,11 +49,14 @@ class Tensor {
   bool is_deferred() const;
   const std::shared_ptr<Storage>& storage() const { return storage_; }
 
-  /// The address of the first element. Makes a deferred copy, and waits for queued writes.
+  /// The address of the first element. Makes a deferred copy, and waits for queued writes. Throws
+  /// unless the tensor is on the CPU.
   const void* data_ptr() const;
   /// The same, for writing. Throws if the memory is read-only. From then on the memory counts as
   /// exported, so copies of it are not deferred.
   void* mutable_data_ptr() const;
+  /// The same for a tensor on the GPU, ready for work that is queued on the current stream.
+  void* device_ptr() const;
 
   /// Throws unless T is the tensor's type.
   template <class T>
@@ -109,6 +114,9 @@ class Tensor {
   Tensor clone(std::optional<MemoryFormat> format = {}) const;
   /// This tensor if it has that dtype.
   Tensor to(DType dtype) const;
+  /// This tensor if it is on that device, and otherwise a copy with its order of axes in memory.
+  Tensor to(Device device) const;
+  Tensor cpu() const { return to(Device::cpu); }
 
   // Writes. The source is broadcast and converted, and may overlap this tensor.
 
@@ -167,7 +175,7 @@ Tensor reshape(Tensor x, const Dims& shape, const ReshapeOptions& options = {});
 bool shares_memory(const Tensor& a, const Tensor& b);
 
 /// A contiguous tensor whose elements are not yet set.
-Tensor empty(const Dims& shape, DType dtype = DType::float32);
+Tensor empty(const Dims& shape, DType dtype = DType::float32, Device device = Device::cpu);
 
 struct Blob {
   const void* data;  ///< The first element, aligned to its size.
@@ -178,6 +186,7 @@ struct Blob {
   std::shared_ptr<void> owner = nullptr;  ///< Kept for as long as a tensor uses the memory.
   bool frozen =
       false;  ///< A promise that nobody else writes to it, so that copies may be deferred.
+  Device device = Device::cpu;  ///< A GPU's memory must be ready for the current stream.
 };
 
 /// Borrows memory, which must outlive the tensor and its views.

@@ -40,9 +40,9 @@ Tensor from_misaligned(const Blob& blob) {
 }
 
 /// Nothing for what is no array, or one whose elements must be aligned and are not.
-template <class... ReadOnly>
+template <class Place, class... ReadOnly>
 std::optional<Tensor> try_borrow_as(nb::handle object, bool frozen, bool aligned = true) {
-  auto array = std::make_shared<nb::ndarray<nb::device::cpu, ReadOnly...>>();
+  auto array = std::make_shared<nb::ndarray<Place, ReadOnly...>>();
   if (!nb::try_cast(object, *array, false) || !array->is_valid()) return std::nullopt;
   for (const DTypeInfo& type : kDTypes) {
     if (dlpack_dtype(type.dtype) != array->dtype()) continue;
@@ -52,16 +52,18 @@ std::optional<Tensor> try_borrow_as(nb::handle object, bool frozen, bool aligned
                     Dims(array->stride_ptr(), array->stride_ptr() + array->ndim()),
                     sizeof...(ReadOnly) == 0,
                     array,
-                    frozen};
+                    frozen,
+                    std::same_as<Place, nb::device::cpu> ? Device::cpu : Device::cuda};
     if (reinterpret_cast<std::uintptr_t>(blob.data) % type.size == 0) return from_blob(blob);
     if (!aligned) return from_misaligned(blob);
   }
   return std::nullopt;
 }
 
+template <class Place = nb::device::cpu>
 std::optional<Tensor> try_borrow(nb::handle object, bool frozen) {
-  std::optional<Tensor> tensor = try_borrow_as<>(object, frozen);
-  return tensor ? tensor : try_borrow_as<nb::ro>(object, frozen);
+  std::optional<Tensor> tensor = try_borrow_as<Place>(object, frozen);
+  return tensor ? tensor : try_borrow_as<Place, nb::ro>(object, frozen);
 }
 
 /// Keeps a tensor's storage alive, and marked as exported.
@@ -94,9 +96,9 @@ nb::object export_array(const Tensor& tensor, bool writable) {
   const nb::capsule owner(new Export(tensor),
                           [](void* held) noexcept { delete static_cast<Export*>(held); });
   const auto as = [&]<class... ReadOnly>() -> nb::object {
-    return nb::ndarray<Framework, ReadOnly...>(address_in_storage(tensor), shape.size(),
-                                               shape.data(), owner, tensor.strides().data(),
-                                               dlpack_dtype(tensor.dtype()))
+    return nb::ndarray<Framework, ReadOnly...>(
+               address_in_storage(tensor), shape.size(), shape.data(), owner,
+               tensor.strides().data(), dlpack_dtype(tensor.dtype()), dlpack_code(tensor.device()))
         .cast();
   };
   return writable ? as.template operator()<>() : as.template operator()<nb::ro>();
@@ -104,8 +106,10 @@ nb::object export_array(const Tensor& tensor, bool writable) {
 
 nb::object to_dlpack(const Tensor& tensor, nb::handle stream, nb::handle max_version,
                      nb::handle device, std::optional<bool> copy) {
-  if (!stream.is_none() || !(device.is_none() || device.equal(nb::make_tuple(1, 0)))) {
-    throw nb::buffer_error("the tensor is on the CPU, and takes no stream or other device");
+  const bool on_cpu = tensor.device() == Device::cpu;
+  if (on_cpu && !stream.is_none()) throw nb::buffer_error("a tensor on the CPU takes no stream");
+  if (!device.is_none() && !device.equal(nb::make_tuple(dlpack_code(tensor.device()), 0))) {
+    throw nb::buffer_error("the tensor is exported on its own device; move it with to() first");
   }
   const bool has_flags = !max_version.is_none() && to_integer(max_version[0]) >= 1;
   const bool backwards = std::ranges::any_of(tensor.strides(), [](int64_t s) { return s < 0; });
@@ -115,8 +119,10 @@ nb::object to_dlpack(const Tensor& tensor, nb::handle stream, nb::handle max_ver
                                      : "DLPack before 1.0 takes read-only memory only as a copy");
   }
   const Tensor exported = must_copy || copy == true ? copy_of(tensor) : tensor;
-  return export_array<nb::array_api>(exported, !has_flags || takes_writes(exported))
-      .attr("__dlpack__")("max_version"_a = max_version);
+  const nb::object array =
+      export_array<nb::array_api>(exported, !has_flags || takes_writes(exported));
+  if (!on_cpu) hand_over(exported, stream);
+  return array.attr("__dlpack__")("max_version"_a = max_version);
 }
 
 /// The struct module's letter, in the order of DType. bfloat16 has none.
@@ -127,6 +133,7 @@ void fill_buffer(const Tensor& tensor, Py_buffer& view, int flags) {
   const auto wants = [&](int request) { return (flags & request) == request; };
   const auto refuse = [](const char* why) { throw_python_error(PyExc_BufferError, why); };
   const char* format = kFormats[static_cast<std::size_t>(tensor.dtype())];
+  if (tensor.device() != Device::cpu) refuse("the tensor is on the GPU; copy it with cpu()");
   if (format == nullptr) refuse("the buffer protocol has no bfloat16; use DLPack");
   const bool writable = takes_writes(tensor);
   if (wants(PyBUF_WRITABLE) && !writable) refuse("the tensor is read-only");
@@ -178,6 +185,11 @@ Tensor as_array(nb::handle data, std::optional<DType> dtype, std::optional<bool>
 Tensor borrow_array(nb::handle array, bool frozen) {
   if (is_tensor(array)) return held_tensor(array);
   if (std::optional<Tensor> tensor = try_borrow(array, frozen)) return *tensor;
+  if (const nb::object capsule = capsule_on_gpu(array)) {
+    const std::optional<Tensor> tensor = try_borrow<nb::device::cuda>(capsule, frozen);
+    if (!tensor) fail(ErrorKind::value, "it must hold aligned bools, integers or floats");
+    return *tensor;
+  }
   const nb::object plain = helper("as_plain_array")(array);
   const auto name = nb::cast<std::string>(plain.attr("dtype").attr("name"));
   const bool is_bfloat16 = name == "bfloat16";
@@ -188,7 +200,7 @@ Tensor borrow_array(nb::handle array, bool frozen) {
 }
 
 Tensor borrow_to_read(nb::handle array) {
-  const std::optional<Tensor> tensor = try_borrow_as<nb::ro>(array, false, false);
+  const std::optional<Tensor> tensor = try_borrow_as<nb::device::cpu, nb::ro>(array, false, false);
   return tensor ? *tensor : borrow_array(array);
 }
 
@@ -197,6 +209,7 @@ Tensor to_tensor(nb::handle object) {
 }
 
 nb::object to_numpy(const Tensor& tensor) {
+  storage_of(tensor).expect_on_cpu();
   if (tensor.dtype() == DType::bfloat16) {
     return to_numpy({tensor.storage(), DType::uint16, tensor.layout()})
         .attr("view")(numpy_dtype(DType::bfloat16));
@@ -223,10 +236,12 @@ void bind_exchange(nb::module_& module) {
       "`frozen=True` promises that nobody else writes to it, so that its copies may be deferred.");
   def(
       module, "tensor", As::function,
-      [](nb::handle data, std::optional<DType> dtype) {
-        return as_array(data, dtype, true, false);
+      [](nb::handle data, std::optional<DType> dtype, std::optional<Device> device) {
+        const Tensor copy = as_array(data, dtype, true, false);
+        return device ? copy.to(*device) : copy;
       },
-      "data"_a, "dtype"_a = nb::none(), "A copy of an array, a list or a number.");
+      "data"_a, "dtype"_a = nb::none(), nb::kw_only(), "device"_a = nb::none(),
+      "A copy of an array, a list or a number.");
   def(module, "numpy", As::method, to_numpy, "A NumPy array that shares the tensor's memory.");
   def(module, "__dlpack__", As::method, to_dlpack, "self"_a, nb::kw_only(), "stream"_a = nb::none(),
       "max_version"_a = nb::none(), "dl_device"_a = nb::none(), "copy"_a = nb::none());

@@ -29,6 +29,7 @@ void bind_creation(nb::module_& module);
 void bind_indexing(nb::module_& module);
 void bind_nn(nb::module_& module);
 void bind_streams(nb::module_& module);
+void bind_devices(nb::module_& module);
 
 /// The operators of Tensor.
 void add_arithmetic_slots(std::vector<PyType_Slot>& slots);
@@ -74,6 +75,17 @@ Tensor borrow_to_read(nb::handle array);
 nb::object to_numpy(const Tensor& tensor);
 int get_buffer(PyObject* self, Py_buffer* view, int flags) noexcept;
 void release_buffer(PyObject* self, Py_buffer* view) noexcept;
+
+/// From its name, or from another library's object that prints as that.
+Device to_device(nb::handle object);
+/// Whether it is meant as a device, and not as a dtype.
+bool names_a_device(nb::handle object);
+/// DLPack's number for it.
+int dlpack_code(Device device);
+/// Readies a tensor on the GPU for the consumer's stream, given as `__dlpack__` takes it.
+void hand_over(const Tensor& x, nb::handle stream);
+/// The DLPack capsule of an array on the GPU, ready for the current stream. Null for other objects.
+nb::object capsule_on_gpu(nb::handle array);
 
 /// A function of tilecast._numpy.
 nb::object helper(const char* name);

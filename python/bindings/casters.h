@@ -114,4 +114,18 @@ struct type_caster<tilecast::DType> : ConstantCaster<tilecast::DType> {
   }
 };
 
+template <>
+struct type_caster<tilecast::Device> : ConstantCaster<tilecast::Device> {
+  static constexpr auto Name = const_name("str");
+  Value value{};
+
+  bool from_python(handle source, std::uint32_t /*flags*/, cleanup_list* /*cleanup*/) noexcept {
+    return tilecast::python::converts([&] { value = tilecast::python::to_device(source); });
+  }
+  explicit operator const Value&() const { return value; }
+  static handle from_cpp(Value device, rv_policy /*policy*/, cleanup_list* /*cleanup*/) noexcept {
+    return PyUnicode_FromString(to_string(device).c_str());
+  }
+};
+
 }  // namespace nanobind::detail

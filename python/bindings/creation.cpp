@@ -23,13 +23,14 @@ void def_filled(nb::handle module, const std::string& name, std::optional<Scalar
   const auto filled = [value](const Tensor& x) { return value ? x.fill_(*value) : x; };
   def(
       module, name.c_str(), As::function,
-      [value, filled](const nb::args& shape, Type dtype, Format format) {
+      [value, filled](const nb::args& shape, Type dtype, Device device, Format format) {
         const Dims sizes = to_dims({PySequence_Fast_ITEMS(shape.ptr()), shape.size()});
         const DType type = dtype.value_or(DType::float32);
-        if (format) return filled(empty_like(empty({}, type).expand(sizes), type, format));
-        return value ? full(sizes, *value, type) : empty(sizes, type);
+        if (format) return filled(empty_like(empty({}, type, device).expand(sizes), type, format));
+        return value && device == Device::cpu ? full(sizes, *value, type)
+                                              : filled(empty(sizes, type, device));
       },
-      "size"_a, "dtype"_a = nb::none(), "memory_format"_a = nb::none(),
+      "size"_a, "dtype"_a = nb::none(), "device"_a = "cpu", "memory_format"_a = nb::none(),
       ("A tensor of " + what + ", float32 unless a dtype is given.").c_str());
   def(
       module, (name + "_like").c_str(), As::function,
@@ -68,8 +69,14 @@ void bind_creation(nb::module_& module) {
   def_filled(module, "empty", {}, "unset elements");
   def_filled(module, "zeros", 0, "zeros");
   def_filled(module, "ones", 1, "ones");
-  def(module, "full", As::function, full, "size"_a, "fill_value"_a, nb::kw_only(),
-      "dtype"_a = nb::none(), "A tensor with one value everywhere.");
+  def(
+      module, "full", As::function,
+      [](const Dims& shape, Scalar value, Type dtype, Device device) {
+        if (device == Device::cpu) return full(shape, value, dtype);
+        return full({}, value, dtype).to(device).expand(shape).clone(MemoryFormat::contiguous);
+      },
+      "size"_a, "fill_value"_a, nb::kw_only(), "dtype"_a = nb::none(), "device"_a = "cpu",
+      "A tensor with one value everywhere.");
   def(
       module, "full_like", As::function,
       [](const Tensor& x, Scalar value, Type dtype, Format format) -> Tensor {

@@ -45,7 +45,9 @@ auto without_gil(const auto& work) {
 
 nb::dict to_dict(const NamedTensors& tensors) {
   nb::dict arrays;
-  for (const auto& [name, tensor] : tensors) arrays[nb::cast(name)] = to_numpy(tensor);
+  for (const auto& [name, tensor] : tensors) {
+    arrays[nb::cast(name)] = tensor.device() == Device::cpu ? to_numpy(tensor) : nb::cast(tensor);
+  }
   return arrays;
 }
 
@@ -194,6 +196,7 @@ void bind_model(nb::module_& module) {
       module, "load",
       "Compiles an ONNX model, or reads a .tcm file.\n\n"
       "precision: 'exact', or 'fast' for int16 products but in the nodes of `keep_exact`.\n"
+      "device: 'cpu', or 'cuda', where 'fast' means TF32.\n"
       "buckets: sizes to plan for now, by axis name or 'input:axis'.\n"
       "outputs: any named values to return in place of the model's outputs.\n"
       "optimize: False runs the graph as it is written.\n"

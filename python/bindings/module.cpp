@@ -17,6 +17,7 @@ NB_MODULE(_core, module) {
   python::bind_indexing(module);
   python::bind_nn(module);
   python::bind_streams(module);
+  python::bind_devices(module);
   python::bind_graph(module);
   python::bind_model(module);
   python::bind_dsl(module);

@@ -64,6 +64,7 @@ PyTypeObject* make_tensor_type() {
   static std::array properties{
       property<&Tensor::shape>("shape", "The size of each axis."),
       property<&Tensor::dtype>("dtype", "The element type, as a NumPy dtype."),
+      property<&Tensor::device>("device", "'cpu' or 'cuda'."),
       property<&Tensor::dim>("ndim", "The number of axes."),
       property<&Tensor::is_deferred>("is_deferred", "Whether it is a copy that is yet to be made."),
       property<is_read_only>("readonly", "Whether its memory may not be written."),
@@ -119,7 +120,9 @@ void bind_queries(nb::module_& module) {
       "How many elements into its storage it starts.");
   count(
       "data_ptr", As::method,
-      [](const Tensor& x) { return reinterpret_cast<int64_t>(x.data_ptr()); },
+      [](const Tensor& x) {
+        return reinterpret_cast<int64_t>(x.device() == Device::cpu ? x.data_ptr() : x.device_ptr());
+      },
       "The address of the first element. Makes a deferred copy, and waits for queued writes.");
   def(
       module, "is_contiguous", As::method,
@@ -138,6 +141,19 @@ nb::object unless_same(nb::handle self, Tensor result) {
   return same ? nb::borrow(self) : wrap(std::move(result));
 }
 
+nb::object convert(nb::handle self, nb::handle first, std::optional<Device> device, bool copy,
+                   std::optional<MemoryFormat> format) {
+  const Tensor given = to_tensor(self);
+  const bool is_device = names_a_device(first);
+  if (is_device) device = to_device(first);
+  const Tensor x = device ? given.to(*device) : given;
+  const DType wanted = is_device || first.is_none() ? x.dtype() : to_dtype(first);
+  const bool stays = wanted == x.dtype() && (!format || x.is_contiguous(*format));
+  if (stays && (!copy || x.device() != given.device())) return unless_same(self, x);
+  if (!stays && !format) return wrap(x.to(wanted));
+  return nb::cast(empty_like(x, wanted, format).copy_(x));
+}
+
 void bind_copies(nb::module_& module) {
   using Format = std::optional<MemoryFormat>;
   def(
@@ -151,19 +167,10 @@ void bind_copies(nb::module_& module) {
       module, "clone", As::both, [](const Tensor& x, Format format) { return x.clone(format); },
       "input"_a, nb::kw_only(), "memory_format"_a = nb::none(),
       "A copy. It keeps the order of the axes in memory, unless a format is given.");
-  def(
-      module, "to", As::method,
-      [](nb::handle self, std::optional<DType> dtype, bool copy, Format format) {
-        const Tensor x = to_tensor(self);
-        const DType wanted = dtype.value_or(x.dtype());
-        const bool stays = wanted == x.dtype() && (!format || x.is_contiguous(*format));
-        if (stays && !copy) return nb::borrow(self);
-        if (!stays && !format) return wrap(x.to(wanted));
-        return nb::cast(empty_like(x, wanted, format).copy_(x));
-      },
-      "self"_a, "dtype"_a = nb::none(), nb::kw_only(), "copy"_a = false,
-      "memory_format"_a = nb::none(),
-      "The tensor in that dtype and format: itself if it has them, unless `copy` is set.");
+  def(module, "to", As::method, convert, "self"_a, "dtype"_a = nb::none(), nb::kw_only(),
+      "device"_a = nb::none(), "copy"_a = false, "memory_format"_a = nb::none(),
+      "The tensor in that dtype and format, on that device: itself if it is, unless `copy` is "
+      "set.\n\nThe first argument may name the device instead.");
   def(
       module, "copy_", As::method,
       [](nb::handle self, const Tensor& source) {

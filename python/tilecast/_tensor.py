@@ -57,11 +57,11 @@ min = _extreme("min", "smallest")
 
 def _readable(x: Tensor) -> NDArray[Any]:
     """An array with the same values, also where NumPy lacks the dtype."""
-    return (x.to("float32") if str(x.dtype) == "bfloat16" else x).numpy()
+    return (x.to("float32") if str(x.dtype) == "bfloat16" else x).cpu().numpy()
 
 
-def _unpickled(array: NDArray[Any], dtype: str) -> Tensor:
-    return _core.tensor(array, dtype)
+def _unpickled(array: NDArray[Any], dtype: str, device: str = "cpu") -> Tensor:
+    return _core.tensor(array, dtype, device=device)
 
 
 def _cast_to(dtype: str) -> Callable[[Tensor], Tensor]:
@@ -84,8 +84,7 @@ for _name, _dtype in {
 }.items():
     _method(_cast_to(_dtype), _name)
 
-# With these NumPy leaves `array + tensor` to the tensor, and DLPack consumers find its device.
-_method(lambda self: (1, 0), "__dlpack_device__")
+# With this NumPy leaves `array + tensor` to the tensor.
 setattr(Tensor, "__array_priority__", 1000)  # noqa: B010
 
 _method(lambda self: bool(self.item()), "__bool__")
@@ -93,7 +92,7 @@ _method(lambda self: int(self.item()), "__int__")
 _method(lambda self: float(self.item()), "__float__")
 _method(lambda self: self, "__pos__")
 _method(lambda self, value: bool((self == value).any()), "__contains__")
-_method(lambda self: (_unpickled, (_readable(self), str(self.dtype))), "__reduce__")
+_method(lambda self: (_unpickled, (_readable(self), str(self.dtype), self.device)), "__reduce__")
 
 
 @_method
@@ -147,4 +146,5 @@ def __repr__(self: Tensor) -> str:
     except ValueError:
         return "tensor(<given up>)"
     text = np.array2string(_readable(self), separator=", ", prefix="tensor(")
-    return f"tensor({text}{shape}, dtype={self.dtype})"
+    device = "" if self.device == "cpu" else f", device={self.device!r}"
+    return f"tensor({text}{shape}, dtype={self.dtype}{device})"

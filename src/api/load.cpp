@@ -1,5 +1,4 @@
 // From a file to a compiled model, and back.
-#include <tilecast/caches.h>
 #include <tilecast/threads.h>
 
 #include <algorithm>
@@ -7,6 +6,7 @@
 
 #include "api/buckets.h"
 #include "api/model_state.h"
+#include "base/accelerator.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "onnx/importer.h"
@@ -19,6 +19,7 @@ namespace {
 constexpr auto kAlgorithms = std::to_array<std::pair<std::string_view, bool Algorithms::*>>({
     {"concat_in_place", &Algorithms::concat_in_place},
     {"depth_first", &Algorithms::depth_first},
+    {"layout", &Algorithms::layout},
     {"parallel_steps", &Algorithms::parallel_steps},
     {"prefetch", &Algorithms::prefetch},
     {"winograd", &Algorithms::winograd},
@@ -28,10 +29,15 @@ bool is_algorithm(std::string_view name) {
   return std::ranges::any_of(kAlgorithms, [&](const auto& entry) { return entry.first == name; });
 }
 
+bool is_for_cpu(const LoadOptions& options) { return device_named(options.device) == Device::cpu; }
+
 void check_options(const LoadOptions& options) {
   if (options.threads != 0) check_thread_count(options.threads);
-  check_supported(options.device == "cpu", "device \"{}\" is not supported; \"cpu\" is",
-                  options.device);
+  if (!is_for_cpu(options)) {
+    accelerator();
+    check_supported(options.keep_exact.empty(), "keep_exact is not supported on \"{}\"",
+                    options.device);
+  }
   for (const std::string& name : options.disable) {
     if (is_algorithm(name)) continue;
     const std::vector<std::string> rewrites = rewrite_names();
@@ -50,7 +56,9 @@ std::vector<std::string> compile(Graph& graph, const LoadOptions& options) {
     }
   };
   if (options.optimize) note(optimize(graph, options.disable));
-  if (options.precision == Precision::fast) note(use_int16(graph, options.keep_exact));
+  if (options.precision == Precision::fast && is_for_cpu(options)) {
+    note(use_int16(graph, options.keep_exact));
+  }
   pack_weights(graph);
   return notes;
 }
@@ -68,7 +76,7 @@ tcm::Contents compile_onnx(const InputFile& input, const LoadOptions& options, i
   };
   contents.settings.notes = add_graph(onnx::Defaults::constant);
   if (has_defaults(file)) add_graph(onnx::Defaults::overridable);
-  empty_cache();
+  release_idle_blocks();
   return contents;
 }
 
@@ -97,6 +105,10 @@ tcm::Contents read_tcm(const std::shared_ptr<const InputFile>& file, const LoadO
             std::ranges::all_of(options.disable, is_algorithm),
         "{} is compiled already; rewrites can be turned off only when compiling from ONNX", name);
   tcm::Contents contents = tcm::read(file, threads, options.mmap);
+  // A GPU's tensor cores read the weights of an exact model.
+  if (!is_for_cpu(options) && contents.settings.precision == Precision::exact) {
+    contents.settings.precision = options.precision.value_or(Precision::exact);
+  }
   check(options.precision.value_or(contents.settings.precision) == contents.settings.precision,
         "{} was compiled with precision \"{}\"; compile the ONNX model again for another", name,
         to_string(contents.settings.precision));
@@ -115,15 +127,18 @@ Model make_model(tcm::Contents contents, const LoadOptions& options) {
   for (const auto& [name, flag] : kAlgorithms) {
     algorithms.*flag = std::ranges::count(settings.disabled, name) == 0;
   }
+  algorithms.tensor_cores = settings.precision == Precision::fast;
+  const Device device = device_named(options.device);
 
   for (const Port& port : contents.graphs[0]->inputs()) state->inputs.push_back(port.info);
   for (const Port& port : contents.graphs[0]->outputs()) state->outputs.push_back(port.info);
   if (contents.graphs.size() > 1) {
     check(contents.graphs[1]->outputs().size() == state->outputs.size(),
           "the model's graphs differ in their outputs");
-    state->overridable = std::make_unique<Executable>(std::move(contents.graphs[1]), algorithms);
+    state->overridable =
+        std::make_unique<Executable>(std::move(contents.graphs[1]), algorithms, device);
   }
-  state->usual = std::make_unique<Executable>(std::move(contents.graphs[0]), algorithms);
+  state->usual = std::make_unique<Executable>(std::move(contents.graphs[0]), algorithms, device);
   prepare_buckets(*state->usual, settings.buckets);
   return Model(state);
 }

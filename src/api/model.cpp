@@ -34,8 +34,10 @@ const Executable& executable_for(const Model::State& state, const NamedTensors& 
   return *chosen;
 }
 
-void check_input(const ValueInfo& expected, const Tensor& tensor) {
+void check_input(const ValueInfo& expected, const Tensor& tensor, Device device) {
   check(tensor.defined(), "input \"{}\" is an undefined tensor", expected.name);
+  check(device != Device::cpu || tensor.device() == device,
+        "input \"{}\" is on the GPU, but the model was loaded for the CPU", expected.name);
   check(tensor.dtype() == expected.dtype, "input \"{}\" is {}, but the model expects {}",
         expected.name, tensor.dtype(), expected.dtype);
   const auto fits = [](const Axis& axis, int64_t size) {
@@ -60,17 +62,26 @@ Executable::Lease workspace_for(const Model::State& state, const Executable& exe
       fail(ErrorKind::value, "input \"{}\" is missing; {}", port.info.name, describe_inputs(state));
     }
     slots[i] = given != nullptr ? *given : port.fallback;
-    check_input(port.info, slots[i]);
+    check_input(port.info, slots[i], executable.device());
   }
   return workspace;
 }
 
-NamedTensors take_outputs(const Graph& graph, Workspace& workspace) {
+/// The outputs stay on the GPU if an input was given there.
+Device device_of_outputs(const NamedTensors& inputs) {
+  for (const auto& [name, tensor] : inputs) {
+    if (tensor.device() != Device::cpu) return tensor.device();
+  }
+  return Device::cpu;
+}
+
+NamedTensors take_outputs(const Graph& graph, Workspace& workspace, Device device) {
   NamedTensors outputs;
   outputs.reserve(graph.outputs().size());
   std::size_t slot = graph.inputs().size();
   for (const Port& output : graph.outputs()) {
     Tensor& value = workspace.slots[slot++];
+    if (value.defined() && value.device() != device) value = value.to(device);
     if (value.defined()) outputs.emplace_back(output.info.name, std::move(value));
   }
   return outputs;
@@ -118,7 +129,7 @@ NamedTensors Model::run(const NamedTensors& inputs) const {
   const Executable& executable = executable_for(*state_, inputs);
   const Executable::Lease workspace = workspace_for(*state_, executable, inputs);
   executable.run(workspace);
-  return take_outputs(executable.graph(), *workspace);
+  return take_outputs(executable.graph(), *workspace, device_of_outputs(inputs));
 }
 
 NamedTensors run_in_order(const Model& model, std::span<const Tensor> inputs) {
@@ -128,9 +139,9 @@ NamedTensors run_in_order(const Model& model, std::span<const Tensor> inputs) {
         inputs.size(), ports.size());
   const Executable::Lease workspace = executable.borrow();
   for (int i = 0; i < count(inputs); ++i)
-    check_input(ports[i].info, workspace->slots[i] = inputs[i]);
+    check_input(ports[i].info, workspace->slots[i] = inputs[i], executable.device());
   executable.run(workspace);
-  return take_outputs(executable.graph(), *workspace);
+  return take_outputs(executable.graph(), *workspace, executable.device());
 }
 
 NamedTensors Model::run(const NamedTensors& inputs, RunState& state) const {
@@ -141,7 +152,7 @@ NamedTensors Model::run(const NamedTensors& inputs, RunState& state) const {
   const Executable::Lease workspace = workspace_for(*state_, executable, inputs, carried);
   executable.run(workspace);
   carried->leave(*workspace);
-  return take_outputs(executable.graph(), *workspace);
+  return take_outputs(executable.graph(), *workspace, device_of_outputs(inputs));
 }
 
 std::vector<NamedTensors> Model::run_many(std::span<const NamedTensors> requests) const {
@@ -163,7 +174,8 @@ std::vector<NamedTensors> Model::run_many(std::span<const NamedTensors> requests
     }
     executable.run(group);
     for (Workspace* workspace : group) {
-      results.push_back(take_outputs(executable.graph(), *workspace));
+      const Device device = device_of_outputs(requests[results.size()]);
+      results.push_back(take_outputs(executable.graph(), *workspace, device));
     }
   }
   return results;

@@ -8,7 +8,9 @@
 namespace tilecast {
 namespace {
 
-ProfileReport report_on(const Recording& recording) { return analyse(recording, &machine_limits); }
+ProfileReport report_on(const Recording& recording) {
+  return analyse(recording, &machine_limits, &gpu_limits);
+}
 
 }  // namespace
 

@@ -117,7 +117,7 @@ NamedTensors RunState::values() const {
   const Contents::Claim claim(contents_.get());
   NamedTensors copies;
   for (auto name = contents_->carried.begin(); const Tensor& value : contents_->values) {
-    copies.emplace_back((name++)->first, value.clone(MemoryFormat::contiguous));
+    copies.emplace_back((name++)->first, value.clone(MemoryFormat::contiguous).cpu());
     // Waits for a stream's copy, since later runs write to the cache without telling its storage.
     copies.back().second.data_ptr();
   }

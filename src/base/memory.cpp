@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <vector>
 
+#include "base/accelerator.h"
 #include "base/check.h"
 #include "base/cpu.h"
 #include "base/integers.h"
@@ -144,9 +145,22 @@ Block allocate_unpooled(int64_t bytes) {
   return counted(block.data, block.bytes, unmap);
 }
 
-MemoryStats memory_stats() { return {allocated_bytes, peak_bytes, block_pool().idle_bytes()}; }
-void reset_peak_memory_stats() { peak_bytes = allocated_bytes.load(); }
-void empty_cache() { block_pool().trim(0); }
+MemoryStats memory_stats(Device device) {
+  if (device != Device::cpu) return accelerator().memory_stats();
+  return {allocated_bytes, peak_bytes, block_pool().idle_bytes()};
+}
+
+void reset_peak_memory_stats() {
+  peak_bytes = allocated_bytes.load();
+  if (const Accelerator* device = started_accelerator) device->reset_peak_memory();
+}
+
+void release_idle_blocks() { block_pool().trim(0); }
+
+void empty_cache() {
+  release_idle_blocks();
+  if (const Accelerator* device = started_accelerator) device->empty_cache();
+}
 
 Block WeightArena::allocate(int64_t bytes) {
   // Untouched pages cost nothing, so a chunk may be far larger than what it ends up holding.

@@ -16,6 +16,9 @@ Block allocate(std::int64_t bytes);
 /// A large block returns to the operating system when freed.
 Block allocate_unpooled(std::int64_t bytes);
 
+/// Returns the pool's idle blocks to the operating system.
+void release_idle_blocks();
+
 /// The first address from `data` on that starts a cache line.
 std::byte* align_to_cache_line(std::byte* data);
 

@@ -7,6 +7,7 @@
 #include <deque>
 #include <thread>
 
+#include "base/accelerator.h"
 #include "base/check.h"
 #include "base/long_work.h"
 #include "base/shared_lock.h"
@@ -152,16 +153,34 @@ void wait_for_room(const Stream& stream) {
 
 Ticket enqueue(const Stream& stream, Job job) { return stream.queue()->push(std::move(job)); }
 
-Stream::Stream() : queue_(std::make_shared<Queue>()) {}
+Stream::Stream(Device device) {
+  if (device == Device::cpu) {
+    queue_ = std::make_shared<Queue>();
+  } else {
+    on_device_ = accelerator().new_stream();
+  }
+}
+
+Stream Stream::default_of(Device device) {
+  check(device != Device::cpu, "the CPU has no default stream: without one, calls run at once");
+  return Stream(accelerator().default_stream());
+}
 
 void Stream::synchronize() const {
+  if (on_device_) return on_device_->synchronize();
   if (const std::shared_ptr<Failure> failure = queue_->drain()) failure->report();
 }
 
-bool Stream::query() const { return queue_->idle(); }
+bool Stream::query() const { return on_device_ ? on_device_->query() : queue_->idle(); }
 
 void Stream::wait_event(const Event& event) const {
-  if (event.work_) queue_->push({.after = {event.work_}});
+  if (const std::shared_ptr<DeviceEvent> mark = event.on_device_) {
+    if (on_device_) return on_device_->wait(*mark);
+    queue_->push({[mark] { mark->synchronize(); }});
+  } else if (event.work_) {
+    if (on_device_) return event.work_->wait();
+    queue_->push({.after = {event.work_}});
+  }
 }
 
 const std::optional<Stream>& current_stream() { return current; }
@@ -171,13 +190,17 @@ std::optional<Stream> exchange_stream(std::optional<Stream> stream) {
 }
 
 void Event::record(const std::optional<Stream>& stream) {
+  work_ = nullptr;
+  on_device_ = stream && stream->on_device() ? stream->on_device()->record() : nullptr;
+  if (on_device_) return;
   work_ = stream ? enqueue(*stream, {}) : std::make_shared<Work>();
   if (!stream) work_->finish(nullptr);
 }
 
-bool Event::query() const { return !work_ || work_->done(); }
+bool Event::query() const { return on_device_ ? on_device_->query() : !work_ || work_->done(); }
 
 void Event::synchronize() const {
+  if (const std::shared_ptr<DeviceEvent> mark = on_device_) return mark->synchronize();
   const Ticket work = work_;
   if (!work) return;
   work->wait();
@@ -185,9 +208,11 @@ void Event::synchronize() const {
 }
 
 double Event::elapsed_time(const Event& end) const {
-  check(work_ && end.work_, "both events must be recorded before the time between them is known");
+  check((work_ && end.work_) || (on_device_ && end.on_device_),
+        "both events must be recorded, on one device, before the time between them is known");
   synchronize();
   end.synchronize();
+  if (on_device_) return on_device_->ms_until(*end.on_device_);
   return std::chrono::duration<double, std::milli>(end.work_->end() - work_->end()).count();
 }
 
@@ -200,6 +225,7 @@ void synchronize() {
     const std::shared_ptr<Failure> failure = queue->drain();
     if (!first) first = failure;
   }
+  if (const Accelerator* device = started_accelerator) device->synchronize();
   if (first) first->report();
 }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <utility>
 
+#include "base/accelerator.h"
 #include "base/check.h"
 #include "base/cpu.h"
 #include "base/event_counter.h"
@@ -102,6 +103,20 @@ void run_traced(const KernelWork& work, int threads, TaskFunction run) {
   report(session, [&](Tracer& tracer) {
     tracer.on_kernel({work, caller.plan, threads, Lane{caller.number, time}, gap, lanes,
                       caller.cache_misses.available() ? misses : -1});
+  });
+}
+
+void run_traced(const KernelWork& work, const DeviceStream& stream, FunctionRef<void()> launch) {
+  const int session = current_session;
+  ThreadState& caller = this_thread();
+  const int64_t begin = now_ns();
+  const auto ns = static_cast<int64_t>(stream.time(launch) * 1e6);
+  const int64_t end = now_ns();
+  const Lane lane{caller.number, {std::max(begin, end - ns), end}};
+  // Launching and waiting for one kernel at a time is the profile's own doing, and so is no gap.
+  if (caller.gap_begin != 0) caller.gap_begin = end;
+  report(session, [&](Tracer& tracer) {
+    tracer.on_kernel({work, caller.plan, 1, lane, 0, {&lane, 1}, -1});
   });
 }
 

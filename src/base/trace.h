@@ -1,6 +1,7 @@
 // Trace events: what calls, kernels and caches tell a profile while one records.
 #pragma once
 
+#include <tilecast/device.h>
 #include <tilecast/dims.h>
 #include <tilecast/dtype.h>
 
@@ -14,6 +15,8 @@
 #include "base/threads.h"
 
 namespace tilecast {
+
+class DeviceStream;
 
 /// On the steady clock.
 int64_t now_ns();
@@ -33,6 +36,7 @@ struct KernelWork {
   int64_t constant_bytes = 0;  ///< The part that is read from constants.
   int64_t output_bytes = 0;
   int origin = -1;
+  Device device = Device::cpu;
 };
 
 /// A stretch of the arena, and the steps from `first` to `last` that hold it.
@@ -107,6 +111,8 @@ inline bool tracing() { return active_tracer.load(std::memory_order_relaxed) != 
 
 /// parallel_for, timed on each thread.
 void run_traced(const KernelWork& work, int threads, TaskFunction run);
+/// Times on the device what `launch` queues on `stream`, and waits for it.
+void run_traced(const KernelWork& work, const DeviceStream& stream, FunctionRef<void()> launch);
 void trace_cache_lookup(bool hit);
 
 /// Runs work that is no step of a schedule on this thread, where a profile can see it.

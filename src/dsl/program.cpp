@@ -110,6 +110,7 @@ Program::Program(std::unique_ptr<Graph> graph, bool jit, std::vector<std::string
 Executable::Lease Program::workspace(std::span<const Tensor> inputs) const {
   Executable::Lease lease = executable_->borrow();
   std::ranges::copy(inputs, lease->slots.begin());
+  for (const Tensor& input : inputs) lease->device = std::max(lease->device, input.device());
   return lease;
 }
 

@@ -6,9 +6,8 @@
 
 #include "base/visit_dtype.h"
 #include "expr/formulas.h"
-#include "kernels/scan.h"
+#include "ops/backend.h"
 #include "ops/indexing.h"
-#include "ops/schedule.h"
 #include "ops/views.h"
 #include "tensor/values.h"
 
@@ -215,7 +214,7 @@ Operand Arange::prepare(Call& call) {
   Schedule& schedule = call.schedule;
   const DType dtype = call.dtype(0);
   const Operand positions = schedule.temporary(DType::int64, Layout::dense(call.result_shape()));
-  schedule.launch(iota_kernel(positions.layout.numel()), {positions});
+  schedule.launch(schedule.backend().iota(positions.layout.numel()), {positions});
   if (dtype == DType::int64 && call.integers(0)[0] == 0 && call.integers(2)[0] == 1) {
     return positions;
   }

@@ -3,8 +3,8 @@
 
 #include "layout/axes.h"
 #include "ops/attention_masks.h"
+#include "ops/backend.h"
 #include "ops/elementwise.h"
-#include "ops/schedule.h"
 
 namespace tilecast {
 namespace {
@@ -108,7 +108,8 @@ Operand Attention::prepare(Call& call) const {
   for (const Operand& extra : extras) {
     layouts.extras.push_back(spread(extra, queries, keys, false));
   }
-  call.schedule.launch(attention_kernel(layouts, rest, guard, call.schedule.threads()), operands);
+  call.schedule.launch(call.schedule.backend().attention(layouts, rest, guard, call.schedule),
+                       operands);
   return out;
 }
 

@@ -137,6 +137,10 @@ void check_filters(const Shape& filters, int64_t groups) {
         "{} output channels cannot be split into {} groups", filters[0], groups);
 }
 
+bool packs_by_channel(const Shape& filters, int64_t groups) {
+  return form_of(filters, groups) != Form::by_pixel;
+}
+
 Shape conv_shape(const Inference& in, const Window& window, const Shape& filters, int64_t groups) {
   const Shape pixels = window.fit(in, filters.slice(2, filters.size())).output;
   const Shape& image = in.shape(0);

@@ -51,6 +51,8 @@ void check_filters(const Shape& filters, int64_t groups);
 inline bool is_depthwise(const Shape& filters, int64_t groups) {
   return groups > 1 && filters[0] == groups && filters[1] == 1;
 }
+/// Whether the rows of packed filters go by channel and then by tap, and not the other way round.
+bool packs_by_channel(const Shape& filters, int64_t groups);
 /// The shape of the convolution of input 0, before any epilogue.
 Shape conv_shape(const Inference& in, const Window& window, const Shape& filters, int64_t groups);
 

@@ -5,7 +5,8 @@
 #include "expr/formulas.h"
 #include "kernels/resample.h"
 #include "layout/axes.h"
-#include "ops/schedule.h"
+#include "ops/backend.h"
+#include "ops/conv.h"
 #include "ops/wide_conv.h"
 
 namespace tilecast {
@@ -161,9 +162,8 @@ Operand ConvTranspose::prepare(Call& call) const {
   Schedule& schedule = call.schedule;
   const Operand patches = patches_of(*this, call);
   const Operand out = call.allocate(channels_last(call.rank(0)));
-  schedule.launch(resample_kernel("overlap_patches", out.dtype,
-                                  overlap(*this, call, patches.layout, out.layout)),
-                  {out, patches});
+  schedule.backend().resample(schedule, "overlap_patches",
+                              overlap(*this, call, patches.layout, out.layout), out, patches);
   return out;
 }
 

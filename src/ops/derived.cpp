@@ -3,6 +3,7 @@
 
 #include "base/shared_lock.h"
 #include "ops/eager.h"
+#include "tensor/transfer.h"
 
 namespace tilecast {
 
@@ -15,6 +16,20 @@ Tensor DerivedWeights::get(const Op& op, const Tensor& weights, int threads) {
   });
   const auto lock = lock_shared_state();
   return entries_.emplace(key, made).first->second;
+}
+
+Tensor DerivedWeights::on_device(const Tensor& weights, std::optional<DType> dense) {
+  const std::pair key(weights.data_ptr(),
+                      fmt::format("{}{}{}{}", weights.dtype(), weights.shape(), weights.strides(),
+                                  dense ? to_string(*dense) : ""));
+  if (const auto lock = lock_shared_state();
+      uploads_.contains(key) && !uploads_.at(key).source.expired()) {
+    return uploads_.at(key).copy;
+  }
+  const Tensor copy = mirrored(dense ? weights.to(*dense).contiguous() : weights, Device::cuda);
+  const auto lock = lock_shared_state();
+  std::erase_if(uploads_, [](const auto& entry) { return entry.second.source.expired(); });
+  return uploads_.emplace(key, Upload{weights.storage(), copy}).first->second.copy;
 }
 
 }  // namespace tilecast

@@ -15,8 +15,17 @@ class DerivedWeights {
  public:
   /// `op` of `weights`, which must live as long as this does.
   Tensor get(const Op& op, const Tensor& weights, int threads);
+  /// `weights` on the device: with their strides, or contiguous if a dtype is given. The copy is
+  /// kept for as long as they live.
+  Tensor on_device(const Tensor& weights, std::optional<DType> dense = {});
 
  private:
+  struct Upload {
+    std::weak_ptr<Storage> source;
+    Tensor copy;
+  };
+
+  std::map<std::pair<const void*, std::string>, Upload> uploads_;
   std::map<std::pair<const void*, std::string>, Tensor> entries_;
   WeightArena arena_;
 };

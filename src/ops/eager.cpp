@@ -62,6 +62,27 @@ bool is_fixed(const EagerCall& call, int input) {
   return input < 32 && (call.fixed >> input & 1) != 0;
 }
 
+/// A call runs on the device if any of its tensors lies there.
+Device device_of(const EagerCall& call) {
+  if (call.out != nullptr && call.out->device() != Device::cpu) return call.out->device();
+  for (const Tensor* input : call.inputs) {
+    if (storage_of(*input).device() != Device::cpu) return input->device();
+  }
+  return Device::cpu;
+}
+
+/// Numbers, indices and masks travel by themselves. Anything else is likely a costly mistake.
+void check_devices(const EagerCall& call, Tensors tensors, Device device) {
+  for (int i = 0; i < count(tensors); ++i) {
+    const Tensor& x = *tensors[i];
+    const bool travels =
+        i < count(call.inputs) && (x.numel() <= 1 || !is_floating(x.dtype()) || is_fixed(call, i));
+    check(travels || x.device() == device,
+          "one tensor is on {0}, but the one of shape {1} is on the CPU; move it with to(\"{0}\")",
+          to_string(device), x.shape());
+  }
+}
+
 std::shared_ptr<const EagerPlan> find_plan(const EagerCall& call, Tensors tensors, Recipe recipe) {
   constexpr std::size_t kUsualKey = 64;
   const int threads = get_num_threads();
@@ -72,13 +93,15 @@ std::shared_ptr<const EagerPlan> find_plan(const EagerCall& call, Tensors tensor
   key.push_back((std::ssize(call.key) * 2 + (has_out ? 1 : 0)) << 32 | threads);
   for (const int64_t number : call.key) key.push_back(number);
   for (int i = 0; i < count(tensors); ++i) {
-    key.push_back(static_cast<int64_t>(tensors[i]->dtype()));
+    key.push_back(static_cast<int64_t>(tensors[i]->dtype()) * 2 +
+                  static_cast<int64_t>(tensors[i]->storage()->device()));
     append_layout(key, *tensors[i]);
     if (is_fixed(call, i)) append_values(key, *tensors[i]);
   }
   return plans().get(key, [&] {
     const FloatMode mode(Denormals::keep);
-    Schedule schedule(threads);
+    Schedule schedule(threads, {}, nullptr, device_of(call));
+    check_devices(call, tensors, schedule.device());
     std::vector<Operand> operands;
     operands.reserve(tensors.size());
     for (const Tensor* tensor : tensors) {
@@ -182,7 +205,8 @@ Tensor run_call(const EagerCall& call, Recipe recipe) {
   const Tensor* out = call.out != nullptr && call.out->defined() ? call.out : nullptr;
   if (out != nullptr) prepare_for_write(*out);
   const std::optional<Stream>& stream = current_stream();
-  const bool queued = stream && may_queue(call, out, recipe);
+  const bool queued = stream && stream->device() == Device::cpu && device_of(call) == Device::cpu &&
+                      may_queue(call, out, recipe);
   if (!queued && out == nullptr) {
     // The usual case needs no snapshots, and so no list of its own.
     for (const Tensor* input : call.inputs) storage_of(*input).realize();

@@ -6,6 +6,7 @@
 #include "base/cpu.h"
 #include "base/float_mode.h"
 #include "tensor/storage.h"
+#include "tensor/transfer.h"
 
 namespace tilecast {
 namespace {
@@ -16,11 +17,12 @@ constexpr int64_t kStackBytes = 64 << 10;
 }  // namespace
 
 EagerPlan::EagerPlan(Schedule schedule, const Operand& result)
-    : buffers_(std::move(schedule.buffers())),
-      steps_(std::move(schedule.steps())),
-      result_(result),
-      threads_(schedule.threads()),
-      offsets_(buffers_.size()) {
+    : result_(result), threads_(schedule.threads()), device_(schedule.device()) {
+  schedule.upload_constants();
+  buffers_ = std::move(schedule.buffers());
+  steps_ = std::move(schedule.steps());
+  offsets_.resize(buffers_.size());
+  brief_ = device_ == Device::cpu;
   for (const Step& step : steps_) {
     workspace_bytes_ = std::max(workspace_bytes_, step.scratch_bytes(threads_));
     brief_ = brief_ && step.kernel.tasks == 1 && step.kernel.flops < kTaskFlops &&
@@ -36,7 +38,7 @@ EagerPlan::EagerPlan(Schedule schedule, const Operand& result)
 }
 
 Tensor EagerPlan::new_result() const {
-  return {Storage::fresh(buffers_[result_.buffer].bytes), result_.dtype, result_.layout};
+  return {Storage::fresh(buffers_[result_.buffer].bytes, device_), result_.dtype, result_.layout};
 }
 
 int64_t EagerPlan::bytes_moved() const {
@@ -46,14 +48,33 @@ int64_t EagerPlan::bytes_moved() const {
 }
 
 void EagerPlan::run(std::span<const Tensor* const> inputs, const Tensor& result) const {
-  constexpr std::size_t kFewBuffers = 16;
+  if (device_ != Device::cpu) return run_on_device(inputs, result);
   alignas(kCacheLine) std::array<std::byte, kStackBytes> stack;
+  const Block heap = workspace_bytes_ > kStackBytes ? allocate(workspace_bytes_) : nullptr;
+  run_in(heap ? heap.get() : stack.data(), inputs, result);
+}
+
+void EagerPlan::run_on_device(std::span<const Tensor* const> inputs, const Tensor& result) const {
+  std::vector<Tensor> uploaded;
+  std::vector<const Tensor*> pointers;
+  uploaded.reserve(inputs.size());
+  pointers.reserve(inputs.size());
+  for (const Tensor* input : inputs) {
+    pointers.push_back(&uploaded.emplace_back(mirrored(*input, device_)));
+  }
+  for (const Buffer& buffer : buffers_) {
+    if (buffer.value.defined()) buffer.value.storage()->await(false);
+  }
+  const auto workspace = workspace_bytes_ > 0 ? Storage::fresh(workspace_bytes_, device_) : nullptr;
+  run_in(workspace ? workspace->address() : nullptr, pointers, result);
+}
+
+void EagerPlan::run_in(std::byte* workspace, std::span<const Tensor* const> inputs,
+                       const Tensor& result) const {
+  constexpr std::size_t kFewBuffers = 16;
   std::array<std::byte*, kFewBuffers> few;
   std::vector<std::byte*> many(buffers_.size() > kFewBuffers ? buffers_.size() : 0);
   const std::span addresses(many.empty() ? few.data() : many.data(), buffers_.size());
-  const Block heap = workspace_bytes_ > kStackBytes ? allocate(workspace_bytes_) : nullptr;
-  std::byte* const workspace = heap ? heap.get() : stack.data();
-
   for (int i = 0; i < count(buffers_); ++i) {
     const Tensor& constant = buffers_[i].value;
     addresses[i] = i < count(inputs)    ? address_in_storage(*inputs[i])

@@ -21,10 +21,15 @@ class EagerPlan {
   void run(std::span<const Tensor* const> inputs, const Tensor& result) const;
 
  private:
+  void run_in(std::byte* workspace, std::span<const Tensor* const> inputs,
+              const Tensor& result) const;
+  void run_on_device(std::span<const Tensor* const> inputs, const Tensor& result) const;
+
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
   Operand result_;
   int threads_;
+  Device device_;
   std::vector<int64_t> offsets_;  // Of the temporaries in the workspace, after the scratch.
   int64_t workspace_bytes_ = 0;
   bool brief_ = true;

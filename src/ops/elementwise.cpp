@@ -4,8 +4,7 @@
 #include <algorithm>
 
 #include "kernels/epilogue.h"
-#include "kernels/expr_program.h"
-#include "ops/schedule.h"
+#include "ops/backend.h"
 
 namespace tilecast {
 namespace {
@@ -146,7 +145,7 @@ void Elementwise::launch(Schedule& schedule, const Operand& out,
     layouts.push_back(input.layout.broadcast_to(out.shape()));
     dtypes.push_back(input.dtype);
   }
-  schedule.launch(elementwise_kernel(expr, layouts, dtypes), operands, InPlace{0});
+  schedule.launch(schedule.backend().map(expr, layouts, dtypes), operands, InPlace{0});
 }
 
 Operand prepare_unfused(const Op& op, Call& call) {

@@ -4,8 +4,8 @@
 #include <algorithm>
 
 #include "kernels/expr_program.h"
+#include "ops/backend.h"
 #include "ops/reduce.h"
-#include "ops/schedule.h"
 #include "tensor/values.h"
 
 namespace tilecast {
@@ -42,6 +42,10 @@ Operand prepare_map(const Fold& fold, Call& call) {
   check(!code.reads.empty(), "an expression must read an input");
   std::vector<Operand> operands(1);
   for (const int input : code.reads) operands.push_back(call[input]);
+  // A tiling and a compiler are the CPU's.
+  if (call.schedule.device() != Device::cpu) {
+    return call.schedule.call(Elementwise{code.expr}, std::span(operands).subspan(1));
+  }
   const Operand& largest = *std::ranges::max_element(
       std::span(operands).subspan(1), {},
       [](const Operand& input) { return distinct_elements(input.layout); });
@@ -129,7 +133,7 @@ class Arranger {
       work.layouts.push_back(layout.permuted(order_with_last(domain_.size(), along_)));
       work.dtypes.push_back(operand.dtype);
     }
-    schedule.launch(fold_kernel(work), operands);
+    schedule.launch(schedule.backend().fold(work), operands);
     return schedule.reshape(operands[0], call_.result_shape());
   }
 

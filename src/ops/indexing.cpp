@@ -3,7 +3,7 @@
 
 #include "layout/axes.h"
 #include "ops/assemble.h"
-#include "ops/schedule.h"
+#include "ops/backend.h"
 #include "tensor/values.h"
 
 namespace tilecast {
@@ -41,7 +41,7 @@ Operand resolve(Schedule& schedule, const Operand& table, const Operand& indices
   const Operand tuples = schedule.contiguous(widened(schedule, distinct(indices, 1)));
   const Operand offsets =
       schedule.temporary(DType::int64, Layout::dense(tuples.shape().slice(0, rank)));
-  schedule.launch(offsets_kernel(offsets.layout.numel(), std::move(axes)), {offsets, tuples});
+  schedule.launch(schedule.backend().offsets(offsets.layout.numel(), axes), {offsets, tuples});
   return broadcast(offsets, indices.shape().slice(0, rank));
 }
 
@@ -86,15 +86,17 @@ Lookup lookup_of(const Call& call, const Operand& plain, const Places& places,
 
 Operand gather(Call& call, const Places& places, const IndexedAxis& axis) {
   const Operand out = call.allocate(iota(places.table.rank()));
-  call.schedule.launch(gather_kernel(lookup_of(call, out, places, axis), size_of(out.dtype)),
-                       {out, places.table, places.indices});
+  call.schedule.launch(
+      call.schedule.backend().gather(lookup_of(call, out, places, axis), size_of(out.dtype)),
+      {out, places.table, places.indices});
   return out;
 }
 
 void scatter(Call& call, const Places& places, const IndexedAxis& axis, Update update) {
-  call.schedule.launch(scatter_kernel(update, call.dtype(0), lookup_of(call, call[2], places, axis),
+  call.schedule.launch(
+      call.schedule.backend().scatter(update, call.dtype(0), lookup_of(call, call[2], places, axis),
                                       call.schedule.threads()),
-                       {places.table, call[2], places.indices});
+      {places.table, call[2], places.indices});
 }
 
 Shape shape_of_elements(const Inference& in, int64_t axis) {
@@ -185,7 +187,7 @@ Operand Take::prepare(Call& call) {
   const Operand indices = widened(schedule, call[1]);
   if (flat) return gather(call, {first, indices}, all);
   const Operand offsets = schedule.temporary(DType::int64, Layout::dense(indices.shape()));
-  schedule.launch(unravel_kernel(offsets.layout.numel(), all, table),
+  schedule.launch(schedule.backend().unravel(offsets.layout.numel(), all, table),
                   {offsets, schedule.contiguous(indices)});
   return gather(call, {first, offsets}, kOffsets);
 }

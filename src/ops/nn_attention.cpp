@@ -30,7 +30,8 @@ Operand attend(Schedule& schedule, std::span<const MaybeOperand> in,
     check(x->rank() >= 2, "query, key and value need at least 2 axes, but one has shape {}",
           x->shape());
     expect_dtype_of(*in[0], *x, "key or the value");
-    inputs.push_back(schedule.cast(*x, DType::float32));
+    // Left to the operator, the widening would change the dtype of a mask too.
+    inputs.push_back(in[3] ? schedule.cast(*x, DType::float32) : *x);
   }
   Layout& keys = inputs[1].layout;
   keys = keys.permuted(order_with_last(keys.rank(), keys.rank() - 2));

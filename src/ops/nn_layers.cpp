@@ -107,7 +107,8 @@ Prepared packed(Layer layer) {
   const Fact input{weight.dtype()};
   const Fact weights{weight.dtype(), to_shape(weight.shape()), weight};
   const std::array facts{&input, &weights};
-  if (const std::optional<Packing> packing = layer.op.pack(Inference(facts, nullptr))) {
+  const std::optional<Packing> packing = layer.op.pack(Inference(facts, nullptr));
+  if (packing && weight.device() == Device::cpu) {
     layer.settings.add(weight.shape());
     layer.op = packing->consumer;
     layer.weight = evaluate(packing->packer, {weight});

@@ -95,7 +95,8 @@ void Pool::infer(Inference& in) const {
 
 Operand Pool::prepare(Call& call) const {
   const WindowGeometry geometry = window.geometry(call, kernel);
-  if (call.dtype(0) == DType::uint8) {
+  const bool on_cpu = call.schedule.device() == Device::cpu;
+  if (on_cpu && call.dtype(0) == DType::uint8) {
     if (const std::optional<Operand> out = pool_bytes(call, geometry)) return *out;
   }
   const Layout& image = call[0].layout;
@@ -104,7 +105,8 @@ Operand Pool::prepare(Call& call) const {
     taps.push_back(window_taps(geometry, axis, image.shape[2 + axis], kind));
   }
   // With fewer channels than a panel, the microkernel's vectors would be mostly empty.
-  if (call.dtype(0) == DType::float32 && image.strides[1] == 1 && image.shape[1] >= kPanel) {
+  if (on_cpu && call.dtype(0) == DType::float32 && image.strides[1] == 1 &&
+      image.shape[1] >= kPanel) {
     return pool_pixels(
         call, geometry,
         kind == Kind::max ? std::vector<double>() : window_sizes(std::span(taps).subspan(2)));

@@ -6,7 +6,7 @@
 #include "base/visit_dtype.h"
 #include "expr/formulas.h"
 #include "layout/axes.h"
-#include "ops/schedule.h"
+#include "ops/backend.h"
 
 namespace tilecast {
 namespace {
@@ -80,14 +80,16 @@ Operand Reduce::prepare(Call& call) const {
   }
   x = schedule.reshape(x, call.result_shape());
   if (!averages && x.dtype == dtype) return x;
-  Expr result = Expr::input(0, x.dtype);
-  if (averages) {
-    result = result / result.like(static_cast<double>(product(pick(call[0].shape(), reduced))));
-  }
+  const int64_t elements = product(pick(call[0].shape(), reduced));
+  return schedule.map(finished(Expr::input(0, x.dtype), dtype, elements), {x});
+}
+
+Expr Reduce::finished(Expr total, DType dtype, int64_t elements) const {
+  if (averages) total = total / total.like(static_cast<double>(elements));
   // The identity of a maximum or minimum over nothing lies outside a narrow type.
   const bool extreme = reduction == Reduction::max || reduction == Reduction::min;
-  if (extreme && !is_floating(dtype) && x.dtype != dtype) result = saturate(result, dtype);
-  return schedule.map(result.cast(dtype), {x});
+  if (extreme && !is_floating(dtype) && total.dtype() != dtype) total = saturate(total, dtype);
+  return total.cast(dtype);
 }
 
 void ArgExtreme::infer(Inference& in) const {
@@ -131,9 +133,9 @@ Operand CumSum::prepare(Call& call) const {
         reverse ? operand.layout.sliced(along, size - 1, size, -1) : operand.layout;
     return operand.with(layout.permuted(order_with_last(x.rank(), along)));
   };
-  call.schedule.launch(
-      cumsum_kernel(running, x.dtype, walked(out).layout, walked(x).layout, exclusive),
-      {walked(out), walked(x)});
+  call.schedule.launch(call.schedule.backend().cumsum(running, x.dtype, walked(out).layout,
+                                                      walked(x).layout, exclusive),
+                       {walked(out), walked(x)});
   return call.schedule.cast(out, call.dtype(0));
 }
 

@@ -18,6 +18,8 @@ struct Reduce {
 
   /// The axes that it reduces, counted from the front.
   Dims axes(const Inference& in) const;
+  /// The result in `dtype`, from the `total` of so many elements in its compute type.
+  Expr finished(Expr total, DType dtype, int64_t elements) const;
 
   void attributes(Attributes& visit) {
     visit("reduction", reduction);

@@ -2,7 +2,7 @@
 #include "ops/resample.h"
 
 #include "expr/formulas.h"
-#include "ops/schedule.h"
+#include "ops/backend.h"
 
 namespace tilecast {
 
@@ -19,8 +19,8 @@ Operand resample(Call& call, std::string_view name, Blend blend, std::vector<Tap
   const Operand x = schedule.cast(call[0], single ? DType::float32 : DType::float64);
   const Operand out =
       schedule.temporary(x.dtype, Layout::dense(call.result_shape(), x.layout.axis_order()));
-  schedule.launch(resample_kernel(name, x.dtype, {blend, out.layout, x.layout, std::move(taps)}),
-                  {out, x});
+  schedule.backend().resample(schedule, name, {blend, out.layout, x.layout, std::move(taps)}, out,
+                              x);
   if (is_floating(dtype)) return schedule.cast(out, dtype);
   return schedule.map(saturate(Expr::apply(Fn::round, {Expr::input(0, x.dtype)}), dtype), {out});
 }

@@ -5,11 +5,13 @@
 #include <array>
 
 #include "base/cpu.h"
+#include "base/device_memory.h"
 #include "base/threads.h"
 #include "base/trace.h"
-#include "kernels/copy.h"
+#include "ops/backend.h"
 #include "ops/derived.h"
 #include "ops/elementwise.h"
+#include "tensor/transfer.h"
 
 namespace tilecast {
 namespace {
@@ -63,7 +65,19 @@ KernelWork work_of(const Step& step) {
           .bytes = step.traffic.bytes,
           .constant_bytes = step.traffic.constant_bytes,
           .output_bytes = step.traffic.output_bytes,
-          .origin = step.origin};
+          .origin = step.origin,
+          .device = kernel.device};
+}
+
+void run_on_device(const Step& step, std::byte* const* data, std::byte* scratch) {
+  std::optional<FaultRecord> record;
+  if (step.kernel.may_fault) record.emplace();
+  const DeviceLaunch launch{*current_device_stream(), record ? record->address() : nullptr};
+  const auto queue = [&] { step.kernel.run({data, scratch, 0, &launch}); };
+  tracing() ? run_traced(work_of(step), launch.stream, queue) : queue();
+  const Fault fault = record ? record->read() : Fault{};
+  if (fault.kind == Fault::bad_index) throw_bad_index(fault.index, fault.size, fault.axis);
+  check(fault.kind == Fault::none, "integer division by zero");
 }
 
 }  // namespace
@@ -80,6 +94,7 @@ std::array<std::byte*, kMaxOperands> Step::locate(std::span<std::byte* const> bu
 
 void Step::run(std::span<std::byte* const> buffers, std::byte* scratch, int threads) const {
   const std::array<std::byte*, kMaxOperands> data = locate(buffers);
+  if (kernel.device != Device::cpu) return run_on_device(*this, data.data(), scratch);
   const int64_t stride = scratch_stride();
   const auto run_task = [&](int64_t task, int worker) {
     kernel.run({data.data(), scratch + worker * stride, task});
@@ -112,8 +127,8 @@ Operand Schedule::constant(const Tensor& value) {
 }
 
 Operand Schedule::input(const Tensor& like, bool fixed) {
-  return add_buffer({Buffer::Kind::input, 0, fixed ? like : Tensor()}, like.dtype(),
-                    {like.shape(), like.strides()});
+  return add_buffer({Buffer::Kind::input, 0, fixed ? mirrored(like, Device::cpu) : Tensor()},
+                    like.dtype(), {like.shape(), like.strides()});
 }
 
 Operand Schedule::temporary(DType dtype, const Layout& dense) {
@@ -130,6 +145,22 @@ Tensor Schedule::value(const Operand& operand) const {
 
 Operand Schedule::derive(const Op& op, const Operand& weights) {
   return constant(derived_->get(op, value(weights), threads_));
+}
+
+Operand Schedule::dense_weights(const Operand& weights, DType dtype) {
+  if (can_derive(weights)) return constant(derived_->on_device(value(weights), dtype));
+  return to_order(cast(weights, dtype), iota(weights.rank()));
+}
+
+void Schedule::upload_constants() {
+  if (device_ == Device::cpu) return;
+  for (const Step& step : steps_) {
+    for (const Access& access : step.operands) {
+      auto& [kind, bytes, value] = buffers_[access.buffer];
+      if (kind != Buffer::Kind::constant || value.device() == device_) continue;
+      value = derived_ != nullptr ? derived_->on_device(value) : mirrored(value, device_);
+    }
+  }
 }
 
 Operand Schedule::call(const Op& op, std::span<const Operand> inputs, const Dims& wish) {
@@ -160,6 +191,9 @@ Operand Schedule::prepare(const Op& op, std::span<const Operand> inputs, const D
   op.infer(call);
   const Layout dense = Layout::dense(call.result_shape());
   if (dense.numel() == 0) return temporary(call.result().dtype, dense);
+  if (device_ != Device::cpu) {
+    if (const std::optional<Operand> result = backend().prepare(op, call)) return *result;
+  }
   if (op.needs_float32() && is_floating(inputs[0].dtype) && size_of(inputs[0].dtype) == 2) {
     return call_widened(op, inputs, wish);
   }
@@ -182,6 +216,8 @@ void Schedule::launch(Kernel kernel, std::span<const Operand> operands, InPlace 
   check_supported(journal_ == nullptr, "this call cannot be traced");
   const Operand& out = operands[0];
   if (out.layout.numel() == 0) return;
+  check_supported(kernel.device == device_,
+                  "the CUDA back end lacks the kernel \"{}\"; run this on the CPU", kernel.name);
   Step& step = steps_.emplace_back(std::move(kernel));
   step.origin = origin_;
   step.layout = out.layout;
@@ -211,7 +247,7 @@ void Schedule::launch(Kernel kernel, std::span<const Operand> operands, InPlace 
 void Schedule::copy(const Operand& to, const Operand& from, std::string_view cause) {
   if (to.layout.numel() == 0) return;
   if (journal_ != nullptr) return journal_->push_back({{}, {from}, to});
-  launch(copy_kernel(to.layout, from.layout.broadcast_to(to.shape()), size_of(to.dtype)),
+  launch(backend().copy(to.layout, from.layout.broadcast_to(to.shape()), size_of(to.dtype)),
          {to, from});
   steps_.back().copy_cause = cause;
   steps_.back().shapes = {from.shape(), to.shape()};

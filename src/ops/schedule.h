@@ -12,6 +12,7 @@
 
 namespace tilecast {
 
+class Backend;
 class DerivedWeights;
 
 struct Buffer {
@@ -50,6 +51,7 @@ struct Step {
   void attribute(std::string_view name, std::span<const Operand> inputs, const Operand& result);
 
   /// `buffers` has the address of each. Thread i has the scratch at `scratch + i * scratch_stride`.
+  /// A device's kernel is queued on the current stream, and waited for only if it may fault.
   void run(std::span<std::byte* const> buffers, std::byte* scratch, int threads) const;
   /// The operands' addresses, as a task takes them.
   std::array<std::byte*, kMaxOperands> locate(std::span<std::byte* const> buffers) const;
@@ -69,9 +71,11 @@ struct InPlace {
 struct Algorithms {
   bool concat_in_place = true;
   bool depth_first = true;
+  bool layout = true;  ///< If not, every value of a graph is copied into row-major order.
   bool parallel_steps = true;
   bool prefetch = true;
   bool winograd = true;
+  bool tensor_cores = false;  ///< Whether a GPU may round the factors of float32 products to TF32.
 };
 
 /// Memory that a result should go into, given the axis order that its operator would choose.
@@ -87,9 +91,11 @@ struct Request {
 class Schedule {
  public:
   explicit Schedule(int threads, const Algorithms& algorithms = {},
-                    DerivedWeights* derived = nullptr)
-      : threads_(threads), algorithms_(algorithms), derived_(derived) {}
+                    DerivedWeights* derived = nullptr, Device device = Device::cpu)
+      : threads_(threads), algorithms_(algorithms), derived_(derived), device_(device) {}
 
+  Device device() const { return device_; }
+  const Backend& backend() const;
   int threads() const { return threads_; }
   const Algorithms& algorithms() const { return algorithms_; }
   std::vector<Buffer>& buffers() { return buffers_; }
@@ -121,6 +127,10 @@ class Schedule {
   }
   /// `op` of such weights, as a constant.
   Operand derive(const Op& op, const Operand& weights);
+  /// `weights` as contiguous `dtype` on the device. Constant ones are converted once for all plans.
+  Operand dense_weights(const Operand& weights, DType dtype);
+  /// The last thing to do with a device's schedule: moves there the constants that kernels read.
+  void upload_constants();
 
   /// Checks and prepares `op`. `wish` is the memory order in which its result is wanted, if any.
   Operand call(const Op& op, std::span<const Operand> inputs, const Dims& wish = {});
@@ -157,6 +167,7 @@ class Schedule {
   int threads_;
   Algorithms algorithms_;
   DerivedWeights* derived_;
+  Device device_;
   Offer offer_;
   std::vector<Request>* journal_ = nullptr;
   std::vector<std::pair<int, std::string_view>> notes_;

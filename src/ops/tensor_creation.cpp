@@ -23,7 +23,8 @@ Tensor full(const Dims& shape, Scalar value, std::optional<DType> dtype) {
 
 Tensor empty_like(const Tensor& x, std::optional<DType> dtype, std::optional<MemoryFormat> format) {
   const Dims order = format ? format_order(*format, x.dim()) : x.layout().axis_order();
-  return empty(pick(x.shape(), order), dtype.value_or(x.dtype())).permute(inverse(order));
+  return empty(pick(x.shape(), order), dtype.value_or(x.dtype()), x.device())
+      .permute(inverse(order));
 }
 
 Tensor arange(Scalar start, Scalar end, Scalar step, std::optional<DType> dtype) {

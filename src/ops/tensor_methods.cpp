@@ -6,6 +6,7 @@
 #include "layout/axes.h"
 #include "ops/eager_map.h"
 #include "tensor/storage.h"
+#include "tensor/transfer.h"
 #include "tensor/values.h"
 #include "tensor/views.h"
 
@@ -22,7 +23,7 @@ Tensor copy_in_format(const Tensor& x, MemoryFormat format, std::string_view cau
   const Dims order = format_order(format, x.dim());
   const Tensor arranged = x.permute(order);
   if (!x.is_deferred()) return copy_of(arranged, cause).permute(inverse(order));
-  return copy_for_layout(arranged, empty(arranged.shape(), x.dtype()), cause)
+  return copy_for_layout(arranged, empty(arranged.shape(), x.dtype(), x.device()), cause)
       .permute(inverse(order));
 }
 
@@ -39,13 +40,19 @@ Tensor Tensor::clone(std::optional<MemoryFormat> format) const {
 
 Tensor Tensor::to(DType dtype) const { return dtype == dtype_ ? *this : convert(*this, dtype, {}); }
 
+Tensor Tensor::to(Device device) const {
+  if (device == storage_of(*this).device()) return *this;
+  const Dims order = layout_.axis_order();
+  return mirrored(permute(order).contiguous(), device).permute(inverse(order));
+}
+
 const Tensor& Tensor::copy_(const Tensor& source) const {
   if (!defined()) throw_undefined_tensor();
   // Python's `x[i] += 1` ends by assigning the view to itself.
   if (source.storage_ == storage_ && source.dtype_ == dtype_ && source.layout_ == layout_) {
     prepare_for_write(*this);
   } else {
-    convert(source, dtype_, *this);
+    convert(source.device() == device() ? source : source.to(device()), dtype_, *this);
   }
   return *this;
 }

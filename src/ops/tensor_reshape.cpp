@@ -42,17 +42,17 @@ bool is_aligned(const Tensor& x) {
 }
 
 /// An unset tensor whose rows are padded to whole lines.
-Tensor empty_aligned(const Dims& shape, DType dtype) {
-  if (shape.size() < 2) return empty(shape, dtype);
+Tensor empty_aligned(const Dims& shape, DType dtype, Device device) {
+  if (shape.size() < 2) return empty(shape, dtype, device);
   Dims padded = shape;
   padded.back() = round_up(shape.back(), kCacheLine / size_of(dtype));
-  return empty(padded, dtype).narrow(-1, 0, shape.back());
+  return empty(padded, dtype, device).narrow(-1, 0, shape.back());
 }
 
 bool is_sole_owner(const Tensor& x) {
   const Storage& storage = *x.storage();
   return x.storage().use_count() == 1 && !storage.borrowed() && !storage.exposed() &&
-         storage.writable() && !x.is_deferred();
+         storage.writable() && !x.is_deferred() && storage.device() == Device::cpu;
 }
 
 }  // namespace
@@ -79,7 +79,7 @@ Tensor reshape(Tensor x, const Dims& shape, const ReshapeOptions& options) {
     result = deferred_copy(x, target, !pads);
   }
   if (!options.align || is_aligned(result)) return result;
-  return copy_for_layout(result, empty_aligned(target, x.dtype()),
+  return copy_for_layout(result, empty_aligned(target, x.dtype(), x.device()),
                          "a reshape had to align its rows");
 }
 
@@ -101,7 +101,8 @@ Tensor Tensor::flip(const Dims& axes) const {
   for (const int64_t axis : normalize_axes(axes, nameable_axes(*this))) {
     if (dim() > 0) mirrored = mirrored.sliced(axis, shape()[axis] - 1, shape()[axis], -1);
   }
-  return numel() == 0 ? empty(shape(), dtype_) : deferred_copy(with_layout(mirrored), shape());
+  return numel() == 0 ? empty(shape(), dtype_, device())
+                      : deferred_copy(with_layout(mirrored), shape());
 }
 
 }  // namespace tilecast

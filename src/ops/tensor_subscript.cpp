@@ -157,7 +157,7 @@ Tuples as_tuples(const Tensor& view, const std::vector<Pick>& picks) {
     if (!order.contains(axis)) order.push_back(axis);
   }
   if (picks.size() == 1) return {view.permute(order), picks[0].by.unsqueeze(-1)};
-  const Tensor indices = empty(numbers_of(shape) + Dims{count(picks)}, DType::int64);
+  const Tensor indices = empty(numbers_of(shape) + Dims{count(picks)}, DType::int64, view.device());
   for (int i = 0; i < count(picks); ++i) indices.select(-1, i).copy_(picks[i].by);
   return {view.permute(order), indices};
 }
@@ -229,7 +229,7 @@ void index_put(const Tensor& x, std::span<const Index> subscript, TensorOrScalar
 }
 
 Tensor nonzero(const Tensor& x) {
-  const Tensor mask = x.to(DType::boolean).contiguous();
+  const Tensor mask = x.to(DType::boolean).contiguous().cpu();
   const auto* const flags = static_cast<const std::uint8_t*>(mask.data_ptr());
   const int64_t size = mask.numel();
   const int rank = x.dim();
@@ -256,7 +256,7 @@ Tensor nonzero(const Tensor& x) {
       outer[axis] = 0;
     }
   }
-  return positions.narrow(0, 0, found);
+  return positions.narrow(0, 0, found).to(x.device());
 }
 
 }  // namespace tilecast

@@ -23,6 +23,10 @@ double ms_at(int64_t amount, double billions) {
 
 /// Vector kernels compute in 32 or 64 bits, whatever they load and store.
 double peak_of(const KernelProfile& kernel, const MachineLimits& limits) {
+  if (kernel.device != Device::cpu && kernel.matrix) {
+    if (kernel.algorithm.ends_with("tf32")) return limits.tf32_gflops;
+    if (is_floating(kernel.compute) && size_of(kernel.compute) == 2) return 2 * limits.tf32_gflops;
+  }
   if (kernel.matrix && kernel.compute == DType::int16) return limits.int16_gflops;
   if (kernel.matrix && kernel.compute == DType::int8) return 2 * limits.int16_gflops;
   return size_of(kernel.compute) == 8 ? limits.float64_gflops : limits.float32_gflops;
@@ -131,19 +135,25 @@ void add_totals(ProfileReport& report, double inside_ms) {
 
 }  // namespace
 
-ProfileReport analyse(const Recording& recording, LimitsFor limits_for) {
+ProfileReport analyse(const Recording& recording, LimitsFor limits_for,
+                      MachineLimits (*limits_of_gpu)()) {
   ProfileReport report = recording.totals;
   for (const Row& row : recording.rows) report.kernel_ms += row.kernel.time_ms;
   const double inside_ms = report.kernel_ms + report.gap_ms;
   report.outside_ms = std::max(report.wall_ms - inside_ms, 0.0);
   if (recording.rows.empty()) return report;
 
+  const auto limits_of = [&](const Row& row) {
+    return row.kernel.device == Device::cpu ? limits_for(row.threads) : limits_of_gpu();
+  };
   const auto rate_all = [&](std::span<const Row> rows) {
     std::vector<KernelProfile> kernels;
-    for (const Row& row : rows) kernels.push_back(rate(row, limits_for(row.threads), inside_ms));
+    for (const Row& row : rows) kernels.push_back(rate(row, limits_of(row), inside_ms));
     return kernels;
   };
-  report.limits = limits_for(std::ranges::max_element(recording.rows, {}, &Row::threads)->threads);
+  report.limits = limits_of(*std::ranges::max_element(recording.rows, {}, [](const Row& row) {
+    return std::pair(row.kernel.device, row.threads);
+  }));
   report.kernels = rate_all(recording.rows);
   add_totals(report, inside_ms);
 

@@ -36,6 +36,7 @@ Json describe(std::span<const KernelProfile> kernels) {
     list.push_back({{"kernel", k.kernel},
                     {"algorithm", k.algorithm},
                     {"operation", k.operation},
+                    {"device", to_string(k.device)},
                     {"compute", to_string(k.compute)},
                     {"unit", k.matrix ? "matrix" : "vector"},
                     {"nodes", k.nodes},
@@ -63,10 +64,12 @@ Json describe(std::span<const KernelProfile> kernels) {
 Json describe(const MachineLimits& limits) {
   return {{"cpu", cpu().name},
           {"isa", isa_name(cpu().isa)},
+          {"gpu", limits.gpu.empty() ? Json() : Json(limits.gpu)},
           {"threads", limits.threads},
           {"float32_gflops", limits.float32_gflops},
           {"float64_gflops", limits.float64_gflops},
           {"int16_gflops", limits.int16_gflops},
+          {"tf32_gflops", limits.tf32_gflops},
           {"read_gb_per_s", keyed_by<MemoryLevel>(limits.read_gb_per_s)},
           {"gb_per_s", keyed_by<MemoryLevel>(limits.gb_per_s)}};
 }

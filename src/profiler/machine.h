@@ -10,6 +10,9 @@ namespace tilecast {
 /// Measured when first asked for, in a fraction of a second, and then remembered.
 MachineLimits machine_limits(int threads);
 
+/// The same for the GPU. All its levels have the bandwidth of its memory.
+MachineLimits gpu_limits();
+
 /// The nearest level in which `threads` cores have room for `bytes`.
 MemoryLevel level_holding(int64_t bytes, int threads);
 

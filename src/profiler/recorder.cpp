@@ -29,7 +29,8 @@ Hash hash_of_kind(const KernelEvent& event) {
   for (const auto text : {work.name, work.algorithm, work.operation, work.copy_cause}) {
     hash.add(text);
   }
-  hash.add(std::array{static_cast<int>(work.compute), event.threads});
+  hash.add(
+      std::array{static_cast<int>(work.compute), event.threads, static_cast<int>(work.device)});
   return hash;
 }
 
@@ -40,7 +41,8 @@ Recording::Row row_of_kind(const KernelEvent& event) {
                      .operation = std::string(work.operation),
                      .compute = work.compute,
                      .matrix = work.matrix,
-                     .copy_cause = std::string(work.copy_cause)},
+                     .copy_cause = std::string(work.copy_cause),
+                     .device = work.device},
           .threads = event.threads};
 }
 
@@ -48,7 +50,8 @@ Recording::Row row_of_kind(const KernelEvent& event) {
 /// weights: between two uses of one, all the others have passed through the caches.
 void add_traffic(const KernelEvent& event, Recording::Row& row) {
   const KernelWork& work = event.work;
-  const MemoryLevel own = level_holding(work.bytes, event.threads);
+  const MemoryLevel own =
+      work.device == Device::cpu ? level_holding(work.bytes, event.threads) : MemoryLevel::memory;
   row.read[static_cast<int>(own)] += work.bytes - work.output_bytes;
   row.written[static_cast<int>(own)] += work.output_bytes;
   if (event.plan == nullptr) return;

@@ -9,6 +9,12 @@ namespace tilecast {
 namespace {
 
 std::string machine(const MachineLimits& limits) {
+  if (!limits.gpu.empty()) {
+    return entry(
+        "Machine",
+        fmt::format("{}: {:.0f} GFLOP/s in float32, {:.0f} in TF32, {:.0f} GB/s", limits.gpu,
+                    limits.float32_gflops, limits.tf32_gflops, limits.gb_per_s.back()));
+  }
   std::vector<std::string> levels;
   levels.reserve(limits.gb_per_s.size());
   for (int i = 0; i < count(limits.gb_per_s); ++i) {

@@ -47,7 +47,9 @@ Verdict memory_wall(const std::string& share, const KernelProfile& top) {
       fmt::format("{} of the time goes to moving data. Its costliest kernel, {}, uses {} of the "
                   "{} bandwidth.",
                   share, name_of(top), percent(top.bandwidth_use), to_string(top.level))};
-  if (top.matrix) {
+  if (top.operation == "transfer") {
+    verdict.advice = "The bus is far slower than the GPU's memory: keep the data on the GPU.";
+  } else if (top.matrix) {
     verdict.advice = "Batch inputs, so that each weight is read once for many rows.";
   } else if (top.bandwidth_use < kLowBandwidth) {
     verdict.advice =

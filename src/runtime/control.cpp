@@ -15,7 +15,7 @@ namespace {
 /// Nothing for the empty tensor that stands for a value which was not needed.
 std::optional<bool> truth_of(const Tensor& condition) {
   if (condition.numel() != 1) return std::nullopt;
-  return *static_cast<const std::uint8_t*>(condition.data_ptr()) != 0;
+  return to_integers(condition)[0] != 0;
 }
 
 std::optional<bool> decision(const StagedGraph& graph, int condition, const Stage& stage,
@@ -45,7 +45,7 @@ Tensor join_pieces(std::span<const Tensor> pieces) {
   const Tensor whole = empty(shape, pieces[0].dtype());
   std::byte* to = bytes_of(whole).data();
   for (const Tensor& piece : pieces) {
-    const Tensor dense = piece.contiguous();
+    const Tensor dense = piece.contiguous().cpu();
     to = std::copy_n(static_cast<const std::byte*>(dense.data_ptr()),
                      dense.numel() * size_of(dense.dtype()), to);
   }

@@ -5,7 +5,9 @@
 
 #include "base/float_mode.h"
 #include "runtime/control.h"
+#include "runtime/device_executor.h"
 #include "runtime/plan_trace.h"
+#include "tensor/transfer.h"
 
 namespace tilecast {
 namespace {
@@ -19,12 +21,20 @@ Algorithms rolling_algorithms(Algorithms algorithms) {
   return algorithms;
 }
 
+/// Without those that suit a CPU's caches and threads.
+Algorithms device_algorithms(Algorithms algorithms) {
+  algorithms.depth_first = algorithms.parallel_steps = false;
+  return algorithms;
+}
+
 }  // namespace
 
-Executable::Executable(std::unique_ptr<const Graph> graph, const Algorithms& algorithms)
+Executable::Executable(std::unique_ptr<const Graph> graph, const Algorithms& algorithms,
+                       Device device)
     : graph_(std::move(graph)),
       staged_(*graph_),
       algorithms_(algorithms),
+      device_(device),
       plans_(kShapesKept * staged_.stages.size()) {
   idle_.reserve(kWorkspacesKept);
 }
@@ -38,7 +48,7 @@ void Executable::prepare(std::span<const Dims> shapes) {
   }
   workspace->plan = find_plan(0, *workspace);
   prepared_[workspace->key] = workspace->plan;
-  workspace->reserve();
+  if (device_ == Device::cpu) workspace->reserve();
 }
 
 Executable::Lease Executable::borrow() const {
@@ -48,6 +58,7 @@ Executable::Lease Executable::borrow() const {
     idle_.pop_back();
   }
   if (!workspace) workspace = std::make_unique<Workspace>();
+  workspace->device = device_;
   workspace->slots.resize(staged_.slots);
   return {workspace.release(), GiveBack{this}};
 }
@@ -91,33 +102,49 @@ std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspac
   for (const auto [input, axis] : graph_->symbols()) {
     key.push_back(workspace.slots[input].shape()[axis]);
   }
-  if (!workspace.rolling.empty()) {
+  const bool on_cpu = workspace.device == Device::cpu;
+  if (on_cpu && !workspace.rolling.empty()) {
     return workspace.rolling[stage].fit(
         staged_, staged_.stages[stage], workspace.slots, graph_->dims().evaluate(key),
         Schedule(graph_->threads(), rolling_algorithms(algorithms_), &derived_));
   }
-  key.push_back(stage);
+  key.push_back(on_cpu ? stage : ~stage);
   for (const Stage::Transfer& input : staged_.stages[stage].inputs) {
-    append_layout(key, workspace.slots[input.slot]);
-    if (input.sets_shape) append_values(key, workspace.slots[input.slot]);
+    Tensor& value = workspace.slots[input.slot];
+    if (!on_cpu && !is_dense(value.layout())) value = value.contiguous();
+    append_layout(key, value);
+    if (input.sets_shape) append_values(key, value);
   }
   if (const auto found = prepared_.find(key); found != prepared_.end()) {
     if (tracing()) trace_cache_lookup(true);
     return found->second;
   }
   return plans_.get(key, [&] {
-    return make_plan(staged_, staged_.stages[stage], workspace.slots, graph_->dims().evaluate(key),
-                     Schedule(graph_->threads(), algorithms_, &derived_));
+    return make_plan(
+        staged_, staged_.stages[stage], workspace.slots, graph_->dims().evaluate(key),
+        Schedule(graph_->threads(), on_cpu ? algorithms_ : device_algorithms(algorithms_),
+                 &derived_, workspace.device));
   });
 }
 
+void Executable::run_on_device(int stage, Workspace& workspace) const {
+  workspace.plan = find_plan(stage, workspace);
+  if (!workspace.on_device) workspace.on_device = std::make_shared<DeviceExecutor>();
+  const PlanTrace trace(*this, *workspace.plan);
+  workspace.on_device->run(staged_, staged_.stages[stage], workspace);
+}
+
 void Executable::run_stage(int stage, std::span<Workspace* const> workspaces) const {
+  const FloatMode mode(Denormals::keep);
+  if (workspaces.front()->device != Device::cpu) {
+    for (Workspace* workspace : workspaces) run_on_device(stage, *workspace);
+    return;
+  }
   // A profile follows one plan at a time.
   if (workspaces.size() > 1 && tracing()) {
     for (Workspace* const& workspace : workspaces) run_stage(stage, {&workspace, 1});
     return;
   }
-  const FloatMode mode(Denormals::keep);
   for (Workspace* workspace : workspaces) {
     workspace->plan = find_plan(stage, *workspace);
     workspace->bind(staged_.stages[stage]);

@@ -17,13 +17,16 @@ namespace tilecast {
 class Executable {
  public:
   /// Takes the graph as it is. Nothing may change it afterwards.
-  explicit Executable(std::unique_ptr<const Graph> graph, const Algorithms& algorithms = {});
+  explicit Executable(std::unique_ptr<const Graph> graph, const Algorithms& algorithms = {},
+                      Device device = Device::cpu);
 
   /// Plans for contiguous inputs of these shapes, and keeps the plan for good. Not while it runs.
   void prepare(std::span<const Dims> shapes);
 
   /// No other in the process has had it.
   int id() const { return id_; }
+  /// Where it runs, unless a workspace is told otherwise.
+  Device device() const { return device_; }
   const Graph& graph() const { return *graph_; }
   const StagedGraph& staged() const { return staged_; }
   const Node& node(int number) const { return *staged_.entries[number].node; }
@@ -53,6 +56,7 @@ class Executable {
 
  private:
   std::shared_ptr<const Plan> find_plan(int stage, Workspace& workspace) const;
+  void run_on_device(int stage, Workspace& workspace) const;
   void run_stage(int stage, std::span<Workspace* const> workspaces) const;
 
   static inline std::atomic<int> made_ = 0;
@@ -60,6 +64,7 @@ class Executable {
   std::unique_ptr<const Graph> graph_;
   StagedGraph staged_;
   Algorithms algorithms_;
+  Device device_;
   std::map<std::vector<int64_t>, std::shared_ptr<const Plan>> prepared_;
   mutable DerivedWeights derived_;
   mutable BlazeCache<Plan> plans_;

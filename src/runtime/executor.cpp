@@ -22,7 +22,7 @@ void run_share(const StagedGraph& graph, const Share& share, const auto& run) {
   const Workspace& owner = *share.owner;
   const Step& step = owner.plan->steps[share.step];
   try {
-    run(step, owner.addresses, owner.arena.get() + owner.plan->scratch[share.step]);
+    run(step, owner.addresses, owner.base + owner.plan->scratch[share.step]);
   } catch (const Error& error) {
     throw error_in(*graph.entries[step.origin].node, error);
   }
@@ -73,12 +73,13 @@ void Workspace::reserve() {
 
 void Workspace::bind(const Stage& stage) {
   reserve();
+  base = arena.get();
   next_round = 0;
   addresses.resize(plan->buffers.size());
   for (int i = 0; i < count(addresses); ++i) {
     const Buffer& buffer = plan->buffers[i];
-    addresses[i] = buffer.kind == Buffer::Kind::constant ? address_of(buffer.value)
-                                                         : arena.get() + plan->offsets[i];
+    addresses[i] =
+        buffer.kind == Buffer::Kind::constant ? address_of(buffer.value) : base + plan->offsets[i];
   }
   for (int i = 0; i < count(stage.inputs); ++i) {
     addresses[i] = address_of(slots[stage.inputs[i].slot]);

@@ -10,6 +10,8 @@
 
 namespace tilecast {
 
+class DeviceExecutor;
+
 /// What a call works in. It is reused, so that a warm call allocates nothing but its outputs.
 struct Workspace {
   /// A step that runs beside others, and the number of its first task among all of theirs.
@@ -19,6 +21,7 @@ struct Workspace {
     int64_t first_task;
   };
 
+  Device device = Device::cpu;
   std::vector<Tensor> slots;  ///< The graph's inputs, then its outputs, then inner values.
   std::vector<int64_t> key;
   std::span<RollingPlan> rolling;     ///< Unless empty, the caller's own plan for each stage.
@@ -28,6 +31,8 @@ struct Workspace {
   std::vector<Share> shares;
   Block arena;
   int64_t arena_bytes = 0;
+  std::shared_ptr<DeviceExecutor> on_device;  ///< It has an arena of its own.
+  std::byte* base = nullptr;                  ///< Of the arena that is in use.
 
   /// Makes the arena large enough for the plan.
   void reserve();

@@ -5,6 +5,7 @@ namespace tilecast {
 
 std::vector<std::string> PlanTrace::nodes(int origin) const {
   std::vector<std::string> names;
+  if (origin < 0) return names;  // A transfer is no node's work.
   for (const Source& source : executable_.node(origin).sources) names.push_back(source.name);
   return names;
 }

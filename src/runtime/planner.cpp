@@ -48,6 +48,7 @@ Plan Planner::plan(const Stage& stage, std::span<const Tensor> slots) {
   }
   Plan plan;
   plan.outputs = hand_over(stage);
+  schedule_.upload_constants();
   plan.notes = schedule_.notes();
   plan.steps = std::move(schedule_.steps());
   plan.buffers = std::move(schedule_.buffers());
@@ -179,7 +180,10 @@ Operand Planner::prepare(int number) {
     for (const int input : entry.inputs) inputs_.push_back(operand(input));
     make_offer(number);
     const Made before = mark();
-    const Operand result = schedule_.call(entry.node->op, inputs_, entry.wish);
+    Operand result = schedule_.call(entry.node->op, inputs_, entry.wish);
+    if (!schedule_.algorithms().layout) {
+      result = schedule_.to_order(result, iota(result.rank()), "the choice of layouts is disabled");
+    }
     made_[number] = since(before);
     return result;
   } catch (const Error& error) {

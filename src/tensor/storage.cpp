@@ -6,6 +6,7 @@
 
 #include "base/check.h"
 #include "base/cpu.h"
+#include "base/device_memory.h"
 #include "base/long_work.h"
 #include "base/queue.h"
 #include "base/shared_lock.h"
@@ -49,15 +50,26 @@ struct Storage::Relations {
 Storage::Storage(Block block, int64_t bytes, bool writable)
     : block_(std::move(block)), bytes_(bytes), writable_(writable) {}
 
+Storage::Storage(std::shared_ptr<DeviceMemory> memory, int64_t bytes, bool writable)
+    : block_(memory, memory->address()),
+      bytes_(bytes),
+      device_memory_(std::move(memory)),
+      writable_(writable),
+      device_(Device::cuda) {}
+
 Storage::~Storage() = default;
 
-std::shared_ptr<Storage> Storage::fresh(int64_t bytes) {
+std::shared_ptr<Storage> Storage::fresh(int64_t bytes, Device device) {
+  if (device != Device::cpu) {
+    return std::make_shared<Storage>(std::make_shared<DeviceMemory>(bytes), bytes, true);
+  }
   if (bytes <= SmallStorage::kBytes) return std::make_shared<SmallStorage>(bytes);
   return std::make_shared<Storage>(allocate(bytes), bytes);
 }
 
 std::shared_ptr<Storage> Storage::deferred(const Tensor& source, Tensor (*copy)(const Tensor&)) {
   auto target = std::make_shared<Storage>(nullptr, source.numel() * size_of(source.dtype()));
+  target->device_ = source.device();
   const auto deferral = std::make_shared<Deferral>(source, copy, target);
   const auto lock = lock_shared_state();
   target->relations().deferral = deferral;
@@ -96,6 +108,7 @@ void Storage::make_copy() {
   const std::shared_ptr<Storage> made = deferral->copy(deferral->source).storage();
   const auto lock = lock_shared_state();
   block_ = Block(made, made->address());
+  device_memory_ = made->device_memory_;
   relations_->creation = made->relations().creation;
   relations_->deferral = nullptr;
   tidy();
@@ -129,6 +142,15 @@ void Storage::await_work(bool writes) {
   for (const Ticket& work : waits.needs) {
     if (work->failure() != nullptr) work->failure()->report();
   }
+}
+
+void Storage::await_on_device(bool writes) {
+  if (device_memory_) device_memory_->use(writes);
+}
+
+void Storage::refuse_host_access() const {
+  fail(ErrorKind::value, "the tensor is on {}, where the CPU cannot read it; copy it with cpu()",
+       to_string(device_));
 }
 
 void Storage::expose() {

@@ -11,6 +11,7 @@
 
 namespace tilecast {
 
+class DeviceMemory;
 struct Job;
 class Work;
 
@@ -26,14 +27,18 @@ struct Deferral {
 class Storage {
  public:
   Storage(Block block, std::int64_t bytes, bool writable = true);
+  Storage(std::shared_ptr<DeviceMemory> memory, std::int64_t bytes, bool writable);
   ~Storage();
 
   /// Uninitialised bytes that start on a cache line.
-  static std::shared_ptr<Storage> fresh(std::int64_t bytes);
+  static std::shared_ptr<Storage> fresh(std::int64_t bytes, Device device = Device::cpu);
   /// Stands for `copy(source)` until its memory is needed. `source` is itself not deferred.
   static std::shared_ptr<Storage> deferred(const Tensor& source, Tensor (*copy)(const Tensor&));
 
   std::int64_t bytes() const { return bytes_; }
+  Device device() const { return device_; }
+  /// Null on the CPU, and while it is deferred.
+  DeviceMemory* device_memory() const { return device_memory_.get(); }
   bool writable() const { return writable_; }
   /// Whether others may write to it behind the library's back.
   bool exposed() const { return exposures_ > 0; }
@@ -42,8 +47,13 @@ class Storage {
   /// Null unless it is deferred.
   std::shared_ptr<const Deferral> deferral() const { return involved_ ? find_deferral() : nullptr; }
 
-  /// The bytes, ready to be read.
+  /// Throws unless the CPU can read the bytes.
+  void expect_on_cpu() const {
+    if (device_ != Device::cpu) refuse_host_access();
+  }
+  /// The bytes, ready to be read by the CPU.
   std::byte* data() {
+    expect_on_cpu();
     realize();
     await(false);
     return address();
@@ -59,8 +69,10 @@ class Storage {
   void realize_for_write() {
     if (involved_) make_all_copies();
   }
-  /// Waits for the queued writes, and with `writes` for the reads too. Throws their errors.
+  /// Waits for the queued writes, and with `writes` for the reads too. Throws their errors. On a
+  /// device it is the current stream that waits.
   void await(bool writes) {
+    if (device_ != Device::cpu) return await_on_device(writes);
     if (involved_) await_work(writes);
   }
 
@@ -87,13 +99,17 @@ class Storage {
   void make_copy();
   void make_all_copies();
   void await_work(bool writes);
+  void await_on_device(bool writes);
+  [[noreturn]] void refuse_host_access() const;
 
   std::int64_t bytes_;
   std::unique_ptr<Relations> relations_;  // Guarded by the shared lock.
+  std::shared_ptr<DeviceMemory> device_memory_;
   std::atomic<int> exposures_ = 0;
   std::atomic<bool> involved_ = false;  // Whether there are relations.
   bool writable_;
   bool borrowed_ = false;
+  Device device_ = Device::cpu;
 };
 
 [[noreturn]] void throw_undefined_tensor();

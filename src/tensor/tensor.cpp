@@ -2,6 +2,7 @@
 #include <tilecast/tensor.h>
 
 #include "base/check.h"
+#include "base/device_memory.h"
 #include "tensor/storage.h"
 #include "tensor/values.h"
 
@@ -13,9 +14,18 @@ const void* Tensor::data_ptr() const {
 
 void* Tensor::mutable_data_ptr() const {
   check(storage_of(*this).writable(), "the tensor is read-only");
+  storage_->expect_on_cpu();
   storage_->expose();
   return address_in_storage(*this);
 }
+
+void* Tensor::device_ptr() const {
+  check(device() != Device::cpu, "the tensor is on the CPU");
+  storage_->expose();
+  return address_in_storage(*this);
+}
+
+Device Tensor::device() const { return storage_ ? storage_->device() : Device::cpu; }
 
 bool Tensor::is_deferred() const { return storage_of(*this).deferral() != nullptr; }
 
@@ -31,9 +41,9 @@ void Tensor::check_dtype(DType wanted) const {
   check(wanted == dtype_, "the tensor holds {}, but {} was asked for", dtype_, wanted);
 }
 
-Tensor empty(const Dims& shape, DType dtype) {
+Tensor empty(const Dims& shape, DType dtype, Device device) {
   const Layout layout = Layout::dense(shape);
-  return {Storage::fresh(layout.numel() * size_of(dtype)), dtype, layout};
+  return {Storage::fresh(layout.numel() * size_of(dtype), device), dtype, layout};
 }
 
 Layout dense_layout_of(std::size_t size, const Dims& shape) {
@@ -54,8 +64,12 @@ Tensor from_blob(const Blob& blob) {
   const auto [low, high] = layout.extent();
   layout.offset = -low;
   auto* start = static_cast<std::byte*>(const_cast<void*>(blob.data)) + low * size;
+  const Block block(blob.owner, start);
+  const int64_t bytes = (high - low) * size;
   auto storage =
-      std::make_shared<Storage>(Block(blob.owner, start), (high - low) * size, blob.writable);
+      blob.device == Device::cpu
+          ? std::make_shared<Storage>(block, bytes, blob.writable)
+          : std::make_shared<Storage>(std::make_shared<DeviceMemory>(block), bytes, blob.writable);
   storage->set_borrowed();
   if (!blob.frozen) storage->expose();
   return {std::move(storage), blob.dtype, layout};

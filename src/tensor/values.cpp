@@ -7,12 +7,14 @@
 #include "kernels/scalar_functions.h"
 #include "layout/axes.h"
 #include "tensor/storage.h"
+#include "tensor/transfer.h"
 
 namespace tilecast {
 namespace {
 
 template <class Number>
-std::vector<Number> read(const Tensor& tensor) {
+std::vector<Number> read(const Tensor& given) {
+  const Tensor tensor = mirrored(given, Device::cpu);
   const MergedAxes axes(std::span(&tensor.layout(), 1), iota(tensor.dim()));
   std::vector<Number> values(tensor.numel());
   visit_dtype(tensor.dtype(), [&]<class T>() {
