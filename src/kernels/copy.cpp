@@ -36,7 +36,19 @@ void copy_stepped(const Plane& to, const Plane& from, int64_t rows, int64_t colu
   for (int64_t row = 0; row < rows; ++row) {
     T* __restrict out = to.as<T>() + row * to.row_stride;
     const T* __restrict in = from.as<T>() + row * from.row_stride;
-    for (int64_t i = 0; i < columns; ++i) out[i] = in[i * kStep];
+    int64_t i = 0;
+    if constexpr (kStep == 3 && sizeof(T) == 1) {
+      // One colour of a picture. No load may pass the last element, so that goes by itself.
+      const hn::ScalableTag<T> d;
+      const int64_t last = columns - 1 - static_cast<int64_t>(hn::Lanes(d));
+      for (; last >= 0 && i < columns - 1; i += hn::Lanes(d)) {
+        i = std::min(i, last);
+        std::array<hn::Vec<decltype(d)>, 3> colours;
+        hn::LoadInterleaved3(d, in + 3 * i, colours[0], colours[1], colours[2]);
+        hn::StoreU(colours[0], d, out + i);
+      }
+    }
+    for (; i < columns; ++i) out[i] = in[i * kStep];
   }
 }
 
