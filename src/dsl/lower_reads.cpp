@@ -1,6 +1,7 @@
 // Lowers reads: affine indices to views, and all others to gathers.
 #include <algorithm>
 #include <bit>
+#include <functional>
 
 #include "dsl/lowering.h"
 #include "ops/affine.h"
@@ -20,6 +21,21 @@ std::optional<Dims> plain_slots(const TermNode& read, const Frame& frame) {
     if (slots.contains(frame.slots.at(index.get()))) return std::nullopt;
     slots.push_back(frame.slots.at(index.get()));
   }
+  return slots;
+}
+
+/// Those along which its affine indices move.
+std::uint32_t affine_slots(const TermNode& read, const Frame& frame) {
+  std::uint32_t slots = 0;
+  for (const Term& index : std::span(read.args).subspan(1)) {
+    if (index->affine) slots |= frame.slots_of(index->free);
+  }
+  return slots;
+}
+
+Dims slots_in(std::uint32_t bits) {
+  Dims slots;
+  for (; bits != 0; bits &= bits - 1) slots.push_back(std::countr_zero(bits));
   return slots;
 }
 
@@ -46,39 +62,45 @@ Value Lowering::read(const Term& term, Frame& frame) {
     return {place(tensor(source), *slots, frame.rank()), frame.slots_of(term->free)};
   }
 
+  if (std::all_of(term->args.begin() + 1, term->args.end(), std::mem_fn(&TermNode::affine))) {
+    const std::uint32_t slots = frame.slots_of(term->free);
+    const Dims all = iota(frame.rank());
+    const int first = std::min(std::countr_zero(slots), frame.rank());
+    return {view(term, frame, all.slice(first, frame.rank()), {}, {}), slots};
+  }
+  const std::vector<Source> outer = work_for({{"read", to_string(term)}});
+  const Value elements = gather(term, frame);
+  work_for(outer);
+  return elements;
+}
+
+Node* Lowering::view(const Term& term, const Frame& frame, const Dims& before, const Dims& whole,
+                     const Dims& after) {
+  const Term& source = term->args[0];
   const int rank = count(source->shape);
   const auto [data, starts] =
       term->padded != 0 ? padded(source) : std::pair(tensor(source), Shape::filled(rank, 0));
-  Dims gathered;
-  std::uint32_t slots = 0;
-  for (int axis = 0; axis < rank; ++axis) {
-    const Term& index = term->args[axis + 1];
-    if (index->affine) slots |= frame.slots_of(index->free);
-    if (!index->affine) gathered.push_back(axis);
-  }
-  // The view has the frame's slots, and then the axes that are gathered along.
-  const int first = gathered.empty() ? std::min(std::countr_zero(slots), frame.rank()) : 0;
+  const std::uint32_t moving = affine_slots(*term, frame);
+  const auto size_along = [&](int64_t slot) {
+    return (moving >> slot & 1) != 0 ? frame.extents[slot] : 1;
+  };
   std::vector<Dim> shape;
-  for (int slot = first; slot < frame.rank(); ++slot) {
-    shape.push_back((slots >> slot & 1) != 0 ? frame.extents[slot] : 1);
-  }
-  for (const int64_t axis : gathered) shape.push_back(evaluate(source->shape[axis], sizes_));
+  for (const int64_t slot : before) shape.push_back(size_along(slot));
+  for (const int64_t axis : whole) shape.push_back(evaluate(source->shape[axis], sizes_));
+  for (const int64_t slot : after) shape.push_back(size_along(slot));
   std::vector<Node*> inputs{data, sizes(shape)};
   for (int axis = 0; axis < rank; ++axis) {
     const Term& index = term->args[axis + 1];
     const Linear line =
         index->affine ? linear(index, frame) : Linear{std::vector<Dim>(frame.rank())};
-    std::vector<Dim> map(line.steps.begin() + first, line.steps.end());
-    for (const int64_t other : gathered) map.emplace_back(other == axis ? 1 : 0);
+    std::vector<Dim> map;
+    for (const int64_t slot : before) map.push_back(line.steps[slot]);
+    for (const int64_t other : whole) map.emplace_back(other == axis ? 1 : 0);
+    for (const int64_t slot : after) map.push_back(line.steps[slot]);
     map.push_back(line.start + starts[axis]);
     inputs.push_back(sizes(map));
   }
-  const Value view{add(AffineView{.text = to_string(term)}, inputs), slots};
-  if (gathered.empty()) return view;
-  const std::vector<Source> outer = work_for({{"read", to_string(term)}});
-  const Value elements = gather(term, view, gathered, frame);
-  work_for(outer);
-  return elements;
+  return add(AffineView{.text = to_string(term)}, inputs);
 }
 
 Value Lowering::inline_stage(const Term& stage, const Dims& slots, const Frame& frame) {
@@ -156,34 +178,38 @@ const std::pair<Node*, Shape>& Lowering::padded(const Term& source) {
   return padded_[source.get()] = {node, Shape(margins.begin(), margins.begin() + rank)};
 }
 
-Value Lowering::gather(const Term& term, Value table, const Dims& axes, Frame& frame) {
-  const int rank = frame.rank();
-  std::vector<Value> indices;
+Value Lowering::gather(const Term& term, Frame& frame) {
+  Dims axes;
+  std::vector<Node*> indices;
   std::uint32_t picked = 0;
-  for (const int64_t axis : axes) {
-    picked |= indices.emplace_back(lower(term->args[axis + 1], frame)).slots;
-    check_positions(term, axis, *indices.back().node, evaluate(term->args[0]->shape[axis], sizes_));
+  for (const Term& index : std::span(term->args).subspan(1)) {
+    if (index->affine) continue;
+    const int64_t axis = &index - &term->args[1];
+    const Value value = lower(index, frame);
+    check_positions(term, axis, *value.node, evaluate(term->args[0]->shape[axis], sizes_));
+    axes.push_back(axis);
+    indices.push_back(value.node);
+    picked |= value.slots;
   }
-  const std::uint32_t slots = table.slots | picked;
-  const auto expand = [&](Node* x, std::uint32_t along, int own_axes) {
-    std::vector<Dim> shape(rank + own_axes, 1);
-    for (int slot = 0; slot < rank; ++slot) {
-      if ((along >> slot & 1) != 0) shape[slot] = frame.extents[slot];
-    }
-    return add(Expand{}, {x, sizes(shape)});
-  };
-  std::vector<Node*> columns;
-  columns.reserve(indices.size());
-  for (const Value& index : indices) {
-    Node* wide = axes.size() > 1 ? cast(index.node, DType::int64) : index.node;
-    columns.push_back(expand(add(Unsqueeze{}, {wide, list({-1})}), picked, 1));
+  // Slots that the affine indices move along too are batch axes, and the rest of theirs are slices.
+  const std::uint32_t moving = affine_slots(*term, frame);
+  const Dims batch = slots_in(picked & moving);
+  const Dims positions = batch + slots_in(picked & ~moving);
+  const Dims slices = slots_in(moving & ~picked);
+  for (Node*& index : indices) index = unplace(index, positions, frame);
+
+  if (axes.size() == 1 && batch.empty()) {
+    const std::uint32_t earlier = (picked & -picked) - 1;
+    const Dims before = slots_in(moving & earlier);
+    const Dims after = slots_in(moving & ~earlier);
+    Node* table = view(term, frame, before, axes, after);
+    Node* elements = add(Gather{before.size(), false}, {table, indices[0]});
+    return {place(elements, before + positions + after, frame.rank()), picked | moving};
   }
-  Node* data = expand(table.node, slots, axes.size());
-  if (axes.size() > 1) {
-    return {add(GatherND{rank, false}, {data, expand(add(Concat{-1}, columns), slots, 1)}), slots};
-  }
-  Node* elements = add(GatherElements{rank, false}, {data, expand(columns[0], slots, 1)});
-  return {add(Squeeze{}, {elements, list({-1})}), slots};
+  for (Node*& index : indices) index = add(Unsqueeze{}, {cast(index, DType::int64), list({-1})});
+  Node* table = view(term, frame, batch, axes, slices);
+  Node* elements = add(GatherND{batch.size(), false}, {table, add(Concat{-1}, indices)});
+  return {place(elements, positions + slices, frame.rank()), picked | moving};
 }
 
 }  // namespace tilecast::dsl

@@ -179,6 +179,22 @@ Node* Lowering::place(Node* x, const Dims& slots, int rank) {
   return units.empty() ? x : add(Unsqueeze{}, {x, list(units)});
 }
 
+Node* Lowering::unplace(Node* x, const Dims& slots, const Frame& frame) {
+  std::vector<Dim> shape(frame.rank(), 1);
+  std::vector<Dim> units;
+  Dims order = slots;
+  for (int slot = 0; slot < frame.rank(); ++slot) {
+    if (slots.contains(slot)) {
+      shape[slot] = frame.extents[slot];
+    } else {
+      units.emplace_back(order.size());
+      order.push_back(slot);
+    }
+  }
+  x = transpose(add(Expand{}, {x, sizes(shape)}), order);
+  return units.empty() ? x : add(Squeeze{}, {x, list(units)});
+}
+
 std::vector<Node*> lower(const Definition& definition, Graph& graph, std::span<Node* const> inputs,
                          Setting setting) {
   Lowering lowering(definition, graph, inputs, setting);

@@ -67,14 +67,20 @@ class Lowering : public Builder {
   Node* spread(Value value, const Frame& frame, std::uint32_t slots);
   /// `x`, whose axes go to `slots` of `rank`.
   Node* place(Node* x, const Dims& slots, int rank);
+  /// The reverse, for an `x` that varies along no other slots. It gets their full sizes.
+  Node* unplace(Node* x, const Dims& slots, const Frame& frame);
 
   // In lower_reads.cpp.
   Value read(const Term& term, Frame& frame);
+  /// What the affine indices of a read reach. Its axes are the slots `before`, then the tensor's
+  /// own axes `whole`, and then the slots `after`.
+  Node* view(const Term& term, const Frame& frame, const Dims& before, const Dims& whole,
+             const Dims& after);
   Value inline_stage(const Term& stage, const Dims& slots, const Frame& frame);
   Linear linear(const Term& index, const Frame& frame) const;
   /// `tensor` with room for all its guarded reads, and where each of its axes starts in that.
   const std::pair<Node*, Shape>& padded(const Term& tensor);
-  Value gather(const Term& term, Value table, const Dims& axes, Frame& frame);
+  Value gather(const Term& term, Frame& frame);
 
   // In lower_sums.cpp.
   Value reduce(const TermNode& term, Frame& frame);

@@ -169,7 +169,7 @@ def test_gathers(rng):
     assert_close(run([table, ids], bag, a, at), (a[at] * (at >= 0)[..., None]).sum(1))
     op = dsl.build([table, ids], rows)
     for bad in (-1, 11):
-        with raises(IndexError, "table[ids[b, t], j]", f"index {bad} is out of range"):
+        with raises(IndexError, "table[ids[b, t], j]", f"index {bad} is out of range for axis 0"):
             op(a, np.full((3, 5), bad, np.int32))
     assert op(a, np.zeros((1, 5), np.int32)).shape == (1, 5, 40)
 

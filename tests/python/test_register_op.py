@@ -119,6 +119,22 @@ def test_choices_between_inputs_whose_sizes_are_not_proved_equal(rng):
             assert kernels(model, {"a": a, "b": b}) == ["elementwise"]
 
 
+def test_a_table_is_saved_once(rng, tmp_path):
+    table = rng.standard_normal((4, 256), np.float32)
+
+    def look_up(x):
+        rows = dsl.constant(table)
+        return dsl.compute(x.shape, lambda i, j: rows[i, x[i, j]] + rows[0, x[i, j]])
+
+    graph = "(uint8[4, 500] x) => (float[4, 500] y) { y = com.example.Mine(x) }"
+    with registered(look_up):
+        load(parse(graph)).save(tmp_path / "model.tcm")
+    assert (tmp_path / "model.tcm").stat().st_size < 8 * table.nbytes
+    x = rng.integers(256, size=(4, 500), dtype=np.uint8)
+    expected = np.take_along_axis(table, x.astype(int), 1) + table[0, x]
+    assert_close(tc.load(tmp_path / "model.tcm").run({"x": x})["y"], expected)
+
+
 def test_nodes_that_do_not_fit_are_named():
     def graph(call, outputs="y"):
         return parse(f"""(float[2, 8] x, float[8] w, float[7] short) => (float[2, 8] y) {{
