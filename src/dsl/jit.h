@@ -11,9 +11,10 @@ namespace tilecast::dsl {
 
 /// A whole translation unit. It is made from numbers alone, so no user's text is ever in it.
 struct JitSource {
-  std::string text;  ///< It defines tile0, tile1 and so on.
-  /// The interpreter's steps that it calls, for what vector instructions cannot do.
-  std::vector<StepFunction> steps;
+  std::string text;
+  std::vector<int> tiles = {};  ///< The jobs that it has a function for: tile0, tile1 and so on.
+  /// The interpreter's steps that it calls, for the rare arguments that need the C library.
+  std::vector<StepFunction> steps = {};
 };
 
 JitSource jit_source(std::span<const TileJob> jobs);

@@ -69,9 +69,8 @@ Words compiler_command() {
 
 Words flags() {
   std::string text =
-      "-std=c++17 -O2 -w -shared -fPIC -nostdlib -fwrapv -ffp-contract=off -fno-math-errno "
-      "-fno-trapping-math -fno-strict-aliasing -fno-stack-protector -fno-exceptions "
-      "-fasynchronous-unwind-tables";
+      "-std=c++2a -O2 -w -shared -fPIC -nostdlib -fwrapv -ffp-contract=off -fno-math-errno "
+      "-fno-trapping-math -fno-strict-aliasing -fno-stack-protector -fno-exceptions";
   if (cpu().isa >= Isa::avx2) text += " -mavx2 -mfma -mf16c";
   if (cpu().isa >= Isa::avx512) text += " -mavx512f -mavx512bw -mavx512dq -mavx512vl";
   return split(text, ' ');
@@ -205,6 +204,8 @@ void expect_compiler() { compiler_command(); }
 std::vector<TileFunction> compile_tiles(std::span<const TileJob> jobs) {
   static auto* const libraries = new BlazeCache<Library>(kLibrariesKept);
   const JitSource source = jit_source(jobs);
+  std::vector<TileFunction> functions(jobs.size());
+  if (source.tiles.empty()) return functions;
   const std::string recipe = cpu().name + join(flags()) + source.text;
   const XXH128_hash_t hash = XXH3_128bits(recipe.data(), recipe.size());
   const std::array key{static_cast<int64_t>(hash.high64), static_cast<int64_t>(hash.low64)};
@@ -212,16 +213,13 @@ std::vector<TileFunction> compile_tiles(std::span<const TileJob> jobs) {
     return load_or_compile(source.text, fmt::format("{:016x}{:016x}.so", hash.high64, hash.low64));
   });
 
-  std::vector<TileFunction> functions;
-  while (functions.size() < jobs.size()) {
+  for (const int tile : source.tiles) {
     using Entry = void(const StepOperand*, int64_t, int64_t, void*, const StepFunction*);
-    auto* entry = library->find<Entry>(fmt::format("tile{}", functions.size()).c_str());
+    auto* entry = library->find<Entry>(fmt::format("tile{}", tile).c_str());
     check(entry != nullptr, "the compiler's output lacks a jitted kernel");
-    functions.emplace_back([entry, library, steps = source.steps](const StepOperand* operands,
-                                                                  int64_t rows, int64_t columns,
-                                                                  void* totals) {
-      entry(operands, rows, columns, totals, steps.data());
-    });
+    functions[tile] = [entry, library, steps = source.steps](
+                          const StepOperand* operands, int64_t rows, int64_t columns,
+                          void* totals) { entry(operands, rows, columns, totals, steps.data()); };
   }
   return functions;
 }

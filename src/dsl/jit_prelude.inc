@@ -1,6 +1,6 @@
 // What every jitted kernel starts with: the element functions' primitives on the compiler's own
-// vectors, and the loops over a tile. It includes nothing. kLanes is defined before it, and the
-// element functions follow.
+// vectors, and the loops over a tile. It includes nothing. kLanes is defined before it. It ends
+// inside a struct, which the element functions then join.
 
 #define TC_ALWAYS __attribute__((always_inline))
 #define TC_INLINE static inline TC_ALWAYS
@@ -37,22 +37,71 @@ TC_INLINE T from_bits(u64 bits) {
 }
 template <class T, class From>
 TC_INLINE V<T> to(From x) {
-  return __builtin_convertvector(x, V<T>);
+  // GCC takes bytes to 32 bits one by one, but each doubling by vectors.
+  if constexpr (sizeof x == kLanes && sizeof(T) == 4) {
+    return __builtin_convertvector(__builtin_convertvector(x, V<i16>), V<T>);
+  } else {
+    return __builtin_convertvector(x, V<T>);
+  }
 }
-template <class Mask, class T>
-TC_INLINE T select(Mask mask, T yes, T no) {
-  return mask ? yes : no;
+
+/// A few vectors that go through each operation together, so that their chains overlap.
+template <class T, int kSize>
+struct Many {
+  T of[kSize];
+};
+template <class First, class... T>
+TC_INLINE Many<First, 1 + sizeof...(T)> many(First first, T... rest) {
+  return {{first, rest...}};
 }
+template <int... K>
+struct Places {};
+using One = Places<0>;
+using Four = Places<0, 1, 2, 3>;
 
 TC_INLINE F splat(float x) { return all(x); }
 TC_INLINE F abs(F x) { return (F)((I)x & 0x7fffffff); }
 TC_INLINE V<f64> abs(V<f64> x) { return (V<f64>)((V<i64>)x & 0x7fffffffffffffffLL); }
 TC_INLINE F copy_sign(F size, F sign) { return (F)((I)abs(size) | ((I)sign ^ (I)abs(sign))); }
-TC_INLINE F pow2(F n) { return (F)((I)(n + 12583039.0F) << 23); }
+TC_INLINE F exponent_of(F x, float offset) { return to<f32>(((I)x - (I)splat(offset)) >> 23); }
+TC_INLINE F mantissa_of(F x, float offset) {
+  return (F)((I)x - (((I)x - (I)splat(offset)) & -0x800000));
+}
+
+// From 2^23 on, a float32 has no bits for a fraction.
+TC_INLINE F round(F x) { return abs(x) < 0x1p23F ? copy_sign(abs(x) + 0x1p23F - 0x1p23F, x) : x; }
+TC_INLINE F floor(F x) { return round(x) > x ? round(x) - 1.0F : round(x); }
+TC_INLINE F ceil(F x) { return -floor(-x); }
+
+TC_INLINE V<u16> to_bfloat(F x) {
+  const V<u32> bits = (V<u32>)x;
+  return to<u16>((x != x ? bits | 0x400000U : bits + 0x7fffU + (bits >> 16 & 1U)) >> 16);
+}
+
+#if defined(__clang__)
+#define TC_SOURCE "v"  // Given the choice, Clang always goes through memory.
+#else
+#define TC_SOURCE "vm"
+#endif
+
+// NaN in `x` passes through both bounds.
+#if defined(__AVX__)
+TC_INLINE F at_least(F x, F low) {
+  asm("vmaxps %2, %1, %0" : "=v"(x) : "v"(low), "v"(x));
+  return x;
+}
+TC_INLINE F at_most(F x, F high) {
+  asm("vminps %2, %1, %0" : "=v"(x) : "v"(high), "v"(x));
+  return x;
+}
+#else
+TC_INLINE F at_least(F x, F low) { return x < low ? low : x; }
+TC_INLINE F at_most(F x, F high) { return x > high ? high : x; }
+#endif
 
 #if defined(__FMA__)
 TC_INLINE F fma(F a, F b, F c) {
-  asm("vfmadd213ps %2, %1, %0" : "+v"(a) : "v"(b), "v"(c));
+  asm("vfmadd213ps %2, %1, %0" : "+v"(a) : "v"(b), TC_SOURCE(c));
   return a;
 }
 TC_INLINE F add_product(F sum, F a, F b) {
@@ -95,14 +144,6 @@ TC_INLINE V<u16> to_half(F x) {
 }
 #endif
 
-struct Parts {
-  F exponent, mantissa;
-};
-TC_INLINE Parts split(F x, float offset) {
-  const I exponent = ((I)x - (I)splat(offset)) >> 23;
-  return {to<f32>(exponent), (F)((I)x - (exponent << 23))};
-}
-
 // Truth values are i32 0 and 1.
 template <class Mask>
 TC_INLINE I truth(Mask mask) {
@@ -124,18 +165,6 @@ struct StepCall {
   i64 rows, columns;
 };
 using Step = void (*)(const StepCall&);
-
-/// Has one of the interpreter's steps work on a block of 16 that repeats the lanes.
-template <class T, class A, class B>
-TC_INLINE V<T> interpret(Step step, A a, B b) {
-  constexpr int kCopies = 16 / kLanes;
-  V<T> out[kCopies];
-  A as[kCopies];
-  B bs[kCopies];
-  for (int i = 0; i < kCopies; ++i) as[i] = a, bs[i] = b;
-  step({{(char*)out}, {{(char*)as}, {(char*)bs}}, 1, 16});
-  return out[0];
-}
 
 template <class T>
 TC_INLINE V<T> load(const Operand& x, i64 row, i64 at) {
@@ -178,12 +207,14 @@ struct Multiple {
   }
 };
 struct Largest {
+  TC_INLINE F fold(F a, F b) { return b != b ? b : at_least(a, b); }
   template <class T>
   TC_INLINE T fold(T a, T b) {
     return b != b ? b : b > a ? b : a;
   }
 };
 struct Smallest {
+  TC_INLINE F fold(F a, F b) { return b != b ? b : at_most(a, b); }
   template <class T>
   TC_INLINE T fold(T a, T b) {
     return b != b ? b : b < a ? b : a;
@@ -201,8 +232,21 @@ TC_INLINE T fold_lanes(V<T, kSize> x) {
   }
 }
 
-// The loops take four vectors at a time, whose chains of operations overlap. The last vector of a
-// ragged row overlaps its neighbour. `value(row, at)` gives one vector.
+/// The sines or cosines `y` of `x`. The interpreter's `step` takes angles that are too large.
+template <class Bundle>
+TC_INLINE Bundle of_any_angle(Bundle x, Bundle y, Step step) {
+  I large{};
+  _Pragma("GCC unroll 4") for (const F one : x.of) large |= abs(one) > 0x1p15F;
+  if (__builtin_expect(fold_lanes<Sum, i32, kLanes>(large) == 0, 1)) return y;
+  float values[4 * kLanes] = {};
+  __builtin_memcpy(values, &x, sizeof x);
+  step({{(char*)values}, {{(char*)values}}, 1, 4 * kLanes});
+  __builtin_memcpy(&y, values, sizeof y);
+  return y;
+}
+
+// The loops take four vectors at a time, and then single ones. The last vector of a ragged row
+// overlaps its neighbour. `value(places, row, at)` gives a vector for each place.
 
 #define TC_FOUR(statement) \
   _Pragma("GCC unroll 4") for (int i = 0; i < 4; ++i) statement
@@ -214,12 +258,11 @@ TC_INLINE void map_tile(const Operand out, i64 rows, i64 columns, Value value) {
   for (i64 row = 0; row < rows; ++row) {
     i64 at = 0;
     for (; at + 4 * kLanes <= columns; at += 4 * kLanes) {
-      decltype(value(0, 0)) x[4];
-      TC_FOUR(x[i] = value(row, at + i * kLanes));
-      TC_FOUR(store(out, row, at + i * kLanes, x[i]));
+      const auto x = value(Four(), row, at);
+      TC_FOUR(store(out, row, at + i * kLanes, x.of[i]));
     }
     for (; at < columns; at += kLanes) {
-      store(out, row, within(at, columns), value(row, within(at, columns)));
+      store(out, row, within(at, columns), value(One(), row, within(at, columns)).of[0]);
     }
   }
 }
@@ -234,15 +277,14 @@ TC_INLINE void fold_rows(const Operand out, i64 rows, i64 columns, T* totals, T 
     TC_FOUR(chains[i] = all(identity));
     i64 at = 0;
     for (; at + 4 * kLanes <= columns; at += 4 * kLanes) {
-      decltype(value(0, 0)) x[4];
-      TC_FOUR(x[i] = value(row, at + i * kLanes));
-      if constexpr (kStores) TC_FOUR(store(out, row, at + i * kLanes, x[i]));
-      TC_FOUR(chains[i] = How::fold(chains[i], x[i]));
+      const auto x = value(Four(), row, at);
+      if constexpr (kStores) TC_FOUR(store(out, row, at + i * kLanes, x.of[i]));
+      TC_FOUR(chains[i] = How::fold(chains[i], x.of[i]));
     }
     V<T> total = How::fold(How::fold(chains[0], chains[1]), How::fold(chains[2], chains[3]));
     for (; at < columns; at += kLanes) {
       const i64 start = within(at, columns);
-      const V<T> x = settled(value(row, start));
+      const V<T> x = settled(value(One(), row, start).of[0]);
       if constexpr (kStores) store(out, row, start, x);
       total = How::fold(total, pick(lane >= i32(at - start), x, all(identity)));
     }
@@ -259,10 +301,9 @@ TC_INLINE void fold_columns(const Operand out, i64 rows, i64 columns, T* totals,
     V<T> chains[4];
     TC_FOUR(chains[i] = all(identity));
     for (i64 row = 0; row < rows; ++row) {
-      decltype(value(0, 0)) x[4];
-      TC_FOUR(x[i] = value(row, at + i * kLanes));
-      if constexpr (kStores) TC_FOUR(store(out, row, at + i * kLanes, x[i]));
-      TC_FOUR(chains[i] = How::fold(chains[i], x[i]));
+      const auto x = value(Four(), row, at);
+      if constexpr (kStores) TC_FOUR(store(out, row, at + i * kLanes, x.of[i]));
+      TC_FOUR(chains[i] = How::fold(chains[i], x.of[i]));
     }
     TC_FOUR(store(line, 0, at + i * kLanes, chains[i]));
   }
@@ -270,11 +311,45 @@ TC_INLINE void fold_columns(const Operand out, i64 rows, i64 columns, T* totals,
     const i64 start = within(at, columns);
     V<T> total = all(identity);
     for (i64 row = 0; row < rows; ++row) {
-      const auto x = value(row, start);
+      const auto x = value(One(), row, start).of[0];
       if constexpr (kStores) store(out, row, start, x);
       total = How::fold(total, x);
     }
     store(line, 0, start, total);
   }
 }
+
+
+/// The element functions on one vector for each of K, with their operations interleaved.
+template <int... K>
+struct Functions {
+  struct F {
+    jit::F of[sizeof...(K)];
+
+    friend TC_ALWAYS F operator+(F a, F b) { return {{a.of[K] + b.of[K]...}}; }
+    friend TC_ALWAYS F operator-(F a, F b) { return {{a.of[K] - b.of[K]...}}; }
+    friend TC_ALWAYS F operator*(F a, F b) { return {{a.of[K] * b.of[K]...}}; }
+    friend TC_ALWAYS F operator/(F a, F b) { return {{a.of[K] / b.of[K]...}}; }
+    friend TC_ALWAYS auto operator<(F a, F b) { return many(a.of[K] < b.of[K]...); }
+    friend TC_ALWAYS auto operator>(F a, F b) { return many(a.of[K] > b.of[K]...); }
+    friend TC_ALWAYS auto operator==(F a, F b) { return many(a.of[K] == b.of[K]...); }
+  };
+  struct Parts {
+    F exponent, mantissa;
+  };
+
+  TC_INLINE F splat(float x) { return {{((void)K, jit::splat(x))...}}; }
+  TC_INLINE F fma(F a, F b, F c) { return {{jit::fma(a.of[K], b.of[K], c.of[K])...}}; }
+  template <class Mask>
+  TC_INLINE F select(Mask mask, F yes, F no) {
+    return {{(mask.of[K] ? yes.of[K] : no.of[K])...}};
+  }
+  TC_INLINE F at_least(F x, F low) { return {{jit::at_least(x.of[K], low.of[K])...}}; }
+  TC_INLINE F at_most(F x, F high) { return {{jit::at_most(x.of[K], high.of[K])...}}; }
+  TC_INLINE F abs(F x) { return {{jit::abs(x.of[K])...}}; }
+  TC_INLINE F copy_sign(F a, F b) { return {{jit::copy_sign(a.of[K], b.of[K])...}}; }
+  TC_INLINE F pow2(F n) { return {{(jit::F)((I)(n.of[K] + 12583039.0F) << 23)...}}; }
+  TC_INLINE Parts split(F x, float offset) {
+    return {{{exponent_of(x.of[K], offset)...}}, {{mantissa_of(x.of[K], offset)...}}};
+  }
 

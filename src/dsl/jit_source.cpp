@@ -41,7 +41,14 @@ std::string identity_of(Reduction reduction, DType dtype) {
   });
 }
 
-/// How `fn` is written for operands of the compute type `type`, or empty if it needs a step.
+/// Whether the element functions' text has `fn`.
+bool is_embedded(Fn fn, DType type) {
+  constexpr std::array kEmbedded{Fn::exp,  Fn::log,  Fn::log1p, Fn::tanh, Fn::erf, Fn::sigmoid,
+                                 Fn::gelu, Fn::silu, Fn::atan,  Fn::sin,  Fn::cos};
+  return type == DType::float32 && std::ranges::count(kEmbedded, fn) > 0;
+}
+
+/// How any other is written for operands of the compute type `type`, or empty if it cannot be.
 std::string_view pattern_of(Fn fn, DType type) {
   switch (fn) {
     case Fn::select: return "pick({0}, {1}, {2})";
@@ -59,16 +66,12 @@ std::string_view pattern_of(Fn fn, DType type) {
     case Fn::bit_xor: return "{0} ^ {1}";
     case Fn::neg: return "-{0}";
     case Fn::abs: return is_floating(type) ? "abs({0})" : "{0} < 0 ? -{0} : {0}";
-    case Fn::sqrt:
-    case Fn::exp:
-    case Fn::log:
-    case Fn::log1p:
-    case Fn::tanh:
-    case Fn::erf:
-    case Fn::sigmoid:
-    case Fn::gelu:
-    case Fn::silu:
-    case Fn::atan: return type == DType::float32 ? "{3}({0})" : "";
+    case Fn::shift_left: return "{0} << ({1} & {4})";
+    case Fn::shift_right: return "{0} >> ({1} & {4})";
+    case Fn::floor:
+    case Fn::ceil:
+    case Fn::round:
+    case Fn::sqrt: return type == DType::float32 ? "{3}({0})" : "";
     default: return "";
   }
 }
@@ -77,30 +80,36 @@ class Writer {
  public:
   explicit Writer(JitSource& source) : source_(source) {}
 
-  void write(const TileJob& job, int number) {
+  /// Returns false for a job that needs what vector instructions cannot do, such as pow.
+  bool write(const TileJob& job, int number) {
     const std::span<const Instruction> code = job.expr.code();
     std::string operands;
-    std::string body;
     for (int i = 0; i < count(code); ++i) {
       if (code[i].fn == Fn::input) {
         operands += fmt::format("  const Operand in{} = operands[{}];\n", i, code[i].payload + 1);
       }
-      body += fmt::format("    const auto t{} = {};\n", i, value_of(job, i));
+      const std::string value = value_of(job, i);
+      body_ += fmt::format("    const auto t{} = many(((void)K, {})...);\n", i, value);
     }
     const Instruction& last = code.back();
     const bool fuses = !job.stores && job.reduction == Reduction::sum && last.fn == Fn::mul &&
                        last.dtype == DType::float32;
-    const std::string result = fuses
-                                   ? fmt::format("Product{{t{}, t{}}}", last.args[0], last.args[1])
-                                   : narrowed(last.dtype, fmt::format("t{}", code.size() - 1));
+    const std::string result =
+        fuses ? fmt::format("Product{{{}, {}}}", name_of(last.args[0]), name_of(last.args[1]))
+              : narrowed(last.dtype, name_of(count(code) - 1));
+    if (lacks_) return false;
     source_.text += fmt::format(
         "extern \"C\" void tile{}(const Operand* operands, i64 rows, i64 columns, void* totals,\n"
         "                        const Step* steps) {{\n{}"
-        "  {}[&](i64 row, i64 at) TC_ALWAYS {{\n{}    return {};\n  }});\n}}\n",
-        number, operands, loop_of(job), body, result);
+        "  {}[&]<int... K>(Places<K...>, i64 row, i64 at) TC_ALWAYS {{\n{}"
+        "    return many({}...);\n  }});\n}}\n",
+        number, operands, loop_of(job), body_, result);
+    return true;
   }
 
  private:
+  static std::string name_of(int value) { return fmt::format("t{}.of[K]", value); }
+
   static std::string loop_of(const TileJob& job) {
     if (job.totals == TileJob::Totals::none) return "map_tile(operands[0], rows, columns, ";
     constexpr std::array kFolds{"Sum", "Multiple", "Largest", "Smallest"};
@@ -110,10 +119,21 @@ class Writer {
                        type_of(job.expr.dtype()), identity_of(job.reduction, job.expr.dtype()));
   }
 
-  std::string interpreted(StepFunction step, DType result, std::string_view a, std::string_view b) {
-    source_.steps.push_back(step);
-    return fmt::format("interpret<{}>(steps[{}], {}, {})", type_of(result),
-                       source_.steps.size() - 1, a, b);
+  std::string lacking() {
+    lacks_ = true;
+    return "";
+  }
+
+  /// It takes all the vectors of its argument in one call.
+  std::string embedded(Fn fn, int index, const std::string& x) {
+    const std::string all = fmt::format("typename Functions<K...>::F{{{{{}...}}}}", x);
+    std::string call = fmt::format("Functions<K...>::{}({})", info(fn).name, all);
+    if (fn == Fn::sin || fn == Fn::cos) {
+      call = fmt::format("of_any_angle({}, {}, steps[{}])", all, call, source_.steps.size());
+      source_.steps.push_back(function_step(fn, DType::float32));
+    }
+    body_ += fmt::format("    const auto f{} = {};\n", index, call);
+    return fmt::format("f{}.of[K]", index);
   }
 
   /// From `dtype` as it is stored to its compute type.
@@ -121,8 +141,7 @@ class Writer {
     if (dtype == DType::boolean) return fmt::format("truth(to<i32>({}) != 0)", x);
     if (dtype == DType::bfloat16) return fmt::format("(F)(to<i32>({}) << 16)", x);
     if (dtype == DType::float16) {
-      return cpu().isa >= Isa::avx2 ? fmt::format("from_half({})", x)
-                                    : interpreted(load_step(dtype), DType::float32, x, "0");
+      return cpu().isa >= Isa::avx2 ? fmt::format("from_half({})", x) : lacking();
     }
     const DType wide = compute_dtype(dtype);
     return wide == dtype ? x : fmt::format("to<{}>({})", type_of(wide), x);
@@ -132,8 +151,8 @@ class Writer {
     const bool floating = is_floating(dtype);
     if (size_of(dtype) == size_of(compute_dtype(dtype))) return x;
     if (!floating) return fmt::format("to<{}>({})", type_of(dtype), x);
-    if (dtype == DType::float16 && cpu().isa >= Isa::avx2) return fmt::format("to_half({})", x);
-    return interpreted(store_step(dtype), dtype, x, "0");
+    if (dtype == DType::bfloat16) return fmt::format("to_bfloat({})", x);
+    return cpu().isa >= Isa::avx2 ? fmt::format("to_half({})", x) : lacking();
   }
 
   std::string cast(DType from, DType to, const std::string& x) {
@@ -142,26 +161,26 @@ class Writer {
     if (compute_dtype(from) == DType::float32 && wide == DType::int32) {
       return fmt::format("to<i32>(abs({0}) < 0x1p31F ? {0} : splat(-0x1p31F))", x);
     }
-    if (is_floating(from) && !is_floating(to))
-      return interpreted(cast_step(from, to), wide, x, "0");
+    if (is_floating(from) && !is_floating(to)) return lacking();
     return fmt::format("to<{}>({})", type_of(wide), x);
   }
 
-  std::string computed(std::span<const Instruction> code, const Instruction& instruction) {
-    const auto& [fn, dtype, args, payload] = instruction;
+  std::string computed(std::span<const Instruction> code, int index) {
+    const auto& [fn, dtype, args, payload] = code[index];
     const Instruction& last = code[args[info(fn).arity - 1]];
     std::array<std::string, 3> names{"0", "0", "0"};
-    for (int i = 0; i < info(fn).arity; ++i) names[i] = fmt::format("t{}", args[i]);
+    for (int i = 0; i < info(fn).arity; ++i) names[i] = name_of(args[i]);
     if (fn == Fn::cast) return cast(last.dtype, dtype, names[0]);
     if (fn == Fn::pow && last.fn == Fn::constant && (last.number() == 2 || last.number() == 3)) {
       return join(std::vector(last.number() == 2 ? 2 : 3, names[0]), std::identity(), " * ");
     }
-    const std::string_view pattern = pattern_of(fn, compute_dtype(last.dtype));
-    if (pattern.empty()) {
-      return interpreted(function_step(fn, last.dtype), compute_dtype(dtype), names[0], names[1]);
-    }
-    return fmt::vformat(pattern,
-                        fmt::make_format_args(names[0], names[1], names[2], info(fn).name));
+    const DType type = compute_dtype(last.dtype);
+    if (is_embedded(fn, type)) return embedded(fn, index, names[0]);
+    const std::string_view pattern = pattern_of(fn, type);
+    if (pattern.empty()) return lacking();
+    const int64_t widest_shift = 8 * size_of(type) - 1;
+    return fmt::vformat(
+        pattern, fmt::make_format_args(names[0], names[1], names[2], info(fn).name, widest_shift));
   }
 
   /// In the compute type, and rounded to its dtype unless it is about to be stored.
@@ -178,15 +197,17 @@ class Writer {
     }
     if (instruction.fn == Fn::input) {
       const bool uniform = (job.uniform >> instruction.payload & 1) != 0;
-      return widened(dtype, fmt::format("load{}<{}>(in{}, row, at)", uniform ? "_uniform" : "",
-                                        type_of(dtype), index));
+      return widened(dtype, fmt::format("load{}<{}>(in{}, row, at + K * kLanes)",
+                                        uniform ? "_uniform" : "", type_of(dtype), index));
     }
-    const std::string value = computed(code, instruction);
+    const std::string value = computed(code, index);
     const bool rounds = dtype != DType::boolean && index + 1 < count(code);
     return rounds ? widened(dtype, narrowed(dtype, value)) : value;
   }
 
   JitSource& source_;
+  std::string body_;
+  bool lacks_ = false;
 };
 
 }  // namespace
@@ -194,9 +215,10 @@ class Writer {
 JitSource jit_source(std::span<const TileJob> jobs) {
   const int lanes = 4 << static_cast<int>(cpu().isa);
   JitSource source{
-      fmt::format("namespace jit {{\nconstexpr int kLanes = {};\n{}", lanes, kPrelude)};
-  Writer writer(source);
-  for (int i = 0; i < count(jobs); ++i) writer.write(jobs[i], i);
+      fmt::format("namespace jit {{\nconstexpr int kLanes = {};\n{}}};\n", lanes, kPrelude)};
+  for (int i = 0; i < count(jobs); ++i) {
+    if (Writer(source).write(jobs[i], i)) source.tiles.push_back(i);
+  }
   source.text += "}\n";
   return source;
 }

@@ -188,6 +188,7 @@ ExprProgram::ExprProgram(const Expr& expr) { const ExprCompiler compiler(expr, *
 int64_t ExprProgram::scratch_bytes() const { return (tiles_ + count(operands_)) * kTileBytes; }
 
 void ExprProgram::use(TileFunction function, std::uint32_t uniform) {
+  if (!function) return;
   compiled_ = std::move(function);
   uniform_ = uniform << 1;
 }
@@ -291,14 +292,17 @@ class ElementLoop {
     }
   }
 
-  void compile(const Expr& expr, TileCompiler compiler) {
+  /// Whether the compiler took it.
+  bool compile(const Expr& expr, TileCompiler compiler) {
     TileJob job{expr};
     const bool flattens = loop.tile_columns() < kStepBlock;
     for (int i = 1; i < count(sizes_); ++i) {
       const bool uniform = loop.column_stride(i) == 0 && !(flattens && loop.row_stride(i) != 0);
       job.uniform |= uniform ? 1U << (i - 1) : 0;
     }
-    program.use(compiler({&job, 1})[0], job.uniform);
+    const TileFunction function = compiler({&job, 1})[0];
+    program.use(function, job.uniform);
+    return function != nullptr;
   }
 
   int64_t scratch_bytes() const { return staging_offset(count(crossing_)); }
@@ -381,13 +385,13 @@ Kernel elementwise_kernel(const Expr& expr, std::span<const Layout> layouts,
   std::vector<int64_t> sizes(dtypes.size());
   std::ranges::transform(dtypes, sizes.begin(), size_of);
   const auto work = std::make_shared<ElementLoop>(expr, layouts, sizes, tiling);
-  if (compiler != nullptr) work->compile(expr, compiler);
+  const bool jitted = compiler != nullptr && work->compile(expr, compiler);
   return {.name = "elementwise",
           .tasks = work->loop.tasks(),
           .scratch_bytes = work->scratch_bytes(),
           .flops = layouts[0].numel() * work->program.cost(),
           .run = [work](const Task& task) { work->run(task); },
-          .algorithm = compiler != nullptr ? "jit" : "direct",
+          .algorithm = jitted ? "jit" : "direct",
           .loops = [&loop = work->loop] { return loop.describe(); }};
 }
 

@@ -84,6 +84,7 @@ class FoldLoop {
   int64_t tasks() const { return loop_.tasks(); }
   int64_t scratch_bytes() const { return scratch_ + program_scratch_; }
   int64_t cost() const { return cost_; }
+  bool jitted() const { return jitted_; }
 
   std::string describe() const {
     const auto passes = std::ranges::count(passes_, true, &Pass::varies);
@@ -159,6 +160,7 @@ class FoldLoop {
     }
     const std::vector<TileFunction> functions = compiler(jobs);
     for (int i = 0; i < count(jobs); ++i) {
+      jitted_ = jitted_ || (functions[i] && passes_[i].varies);
       if (passes_[i].total < 0) passes_[i].program.use(functions[i], jobs[i].uniform);
       if (passes_[i].total >= 0 && direct[i]) passes_[i].compiled = functions[i];
     }
@@ -230,6 +232,7 @@ class FoldLoop {
   Place values_{}, partials_{};
   std::vector<Pass> passes_;
   int64_t scratch_ = 0, program_scratch_ = 0, cost_ = 0;
+  bool jitted_ = false;
 };
 
 }  // namespace
@@ -241,7 +244,7 @@ Kernel fold_kernel(const FoldWork& work) {
           .scratch_bytes = loop->scratch_bytes(),
           .flops = work.layouts[1].numel() * loop->cost(),
           .run = [loop](const Task& task) { loop->run(task); },
-          .algorithm = work.compiler != nullptr ? "jit" : "direct",
+          .algorithm = loop->jitted() ? "jit" : "direct",
           .loops = [&described = *loop] { return described.describe(); }};
 }
 

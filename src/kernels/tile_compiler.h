@@ -26,7 +26,7 @@ struct TileJob {
 using TileFunction =
     std::function<void(const StepOperand* operands, int64_t rows, int64_t columns, void* totals)>;
 
-/// Gives one function for each job.
+/// Gives one function for each job, or an empty one where the interpreter is the better.
 using TileCompiler = std::vector<TileFunction> (*)(std::span<const TileJob> jobs);
 
 }  // namespace tilecast

@@ -6,6 +6,7 @@ import sys
 
 import numpy as np
 import pytest
+import tilecast as tc
 from dsl_cases import CASES, assert_matches, inputs_for, kernels, rms_norm
 from helpers import DTYPES, raises, sample
 from tilecast import dsl
@@ -17,6 +18,10 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "kernels"
 
 
+def has_vector_form(dtype):
+    return str(dtype) != "float16" or tc.isa() != "baseline"
+
+
 @pytest.mark.parametrize("case", CASES)
 def test_jitted_formulas_equal_numpy(case, rng):
     inputs, output, reference = case("n", "d")
@@ -24,7 +29,8 @@ def test_jitted_formulas_equal_numpy(case, rng):
     for n, d in [(70, 64), (37, 301), (20, 4200)]:
         arrays = inputs_for(op, rng, n=n, d=d)
         assert_matches(op, reference, arrays)
-    assert kernels(op, *arrays)[-1].endswith("(jit)") or case.__name__ == "product"
+    compiles = case.__name__ != "product" and has_vector_form(output.dtype)
+    assert kernels(op, *arrays)[-1].endswith("(jit)") == compiles
 
 
 def mixed(a, b):
@@ -32,21 +38,51 @@ def mixed(a, b):
     if a.dtype.kind == "b":
         return dsl.where(a ^ b, a.astype("float32"), (a | b).astype("int8"))
     value = dsl.where(a < b, dsl.maximum(a * b, a), dsl.minimum(a + b, b) - abs(a))
-    if a.dtype.kind == "f":
-        curves = dsl.tanh(a) + dsl.sin(b * 3e4) + dsl.log1p(abs(b)) + dsl.sqrt(a * a) + a % 0.75
-        return value + curves + dsl.round(b * 9).astype("int16").astype(a.dtype) - b**3
-    return (value ^ (a >> 2)) + a // dsl.maximum(b, 1) + (a == b) + (b * 0.25).astype(a.dtype)
+    if a.dtype.kind in "iu":
+        return (value ^ (a >> 2)) + (a << b) + (a == b) + (a * 0.25).astype("int32").astype(a.dtype)
+    return value + a / b + (b > 0.5) - b**3
 
 
-@pytest.mark.parametrize("dtype", DTYPES)
+def assert_jit_changes_nothing(inputs, outputs, arrays):
+    jitted, plain = (dsl.build(inputs, outputs, jit=jit) for jit in (True, False))
+    for got, expected in zip(jitted(*arrays), plain(*arrays), strict=True):
+        got, expected = (np.asarray(y).astype(np.float64) for y in (got, expected))
+        np.testing.assert_array_equal(got, expected)
+        np.testing.assert_array_equal(np.signbit(got[got == 0]), np.signbit(expected[got == 0]))
+    return kernels(jitted, *arrays)
+
+
+@pytest.mark.parametrize("dtype", [*DTYPES, "bfloat16"])
 def test_elementwise_results_are_the_interpreters(dtype, rng):
     a, b = dsl.placeholder((9, 1031), dtype), dsl.placeholder((9, 1031), dtype)
     y = dsl.compute((9, 1031), lambda i, j: mixed(a[i, j], b[i, j]))
-    arrays = [sample(rng, dtype, 9, 1031) for _ in range(2)]
-    if dtype.startswith("float"):
+    arrays = [sample(rng, dtype.replace("bfloat16", "float32"), 9, 1031) for _ in range(2)]
+    if "float" in dtype:
         arrays[0][0, :5] = arrays[1][1, :5] = [np.nan, np.inf, -np.inf, -0.0, 6e4]
-    jitted, plain = (dsl.build([a, b], y, jit=jit)(*arrays) for jit in (True, False))
-    np.testing.assert_array_equal(jitted, plain)
+    found = assert_jit_changes_nothing([a, b], [y], [tc.asarray(x).to(dtype) for x in arrays])
+    assert found == ["elementwise (jit)" if has_vector_form(dtype) else "elementwise"]
+
+
+FUNCTIONS = ["sqrt", "exp", "log", "log1p", "floor", "ceil", "round", "sin", "cos", "atan"]
+FUNCTIONS += ["tanh", "erf", "sigmoid", "gelu", "silu"]
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_element_functions_are_the_interpreters(name, rng):
+    any_float = rng.integers(0, 2**32, 3000, np.uint32).view(np.float32)
+    special = [np.nan, np.inf, -np.inf, -0.0, 2**23 - 0.5, 1e-40]
+    a = np.concatenate([np.arange(-999, 999) / 8, special, np.nan_to_num(any_float)], dtype="f")
+    x = dsl.placeholder(a.shape)
+    y = dsl.compute(a.shape, lambda i: getattr(dsl, name)(x[i]))
+    assert assert_jit_changes_nothing([x], [y], [a]) == ["elementwise (jit)"]
+
+
+def test_what_has_no_vector_form_is_left_to_the_interpreter(rng):
+    x, k = dsl.placeholder((40, 50)), dsl.reduce_axis(50)
+    power = dsl.compute(x.shape, lambda i, j: abs(x[i, j]) ** 1.7 + x[i, j] % 0.75)
+    norm = dsl.compute(40, lambda i: dsl.max(x[i, k] * x[i, k], k) ** 0.3)
+    a = rng.standard_normal((40, 50), np.float32)
+    assert assert_jit_changes_nothing([x], [power, norm], [a]) == ["elementwise", "fold (jit)"]
 
 
 @pytest.mark.parametrize("dtype", ["float16", "float64", "int16"])
@@ -61,7 +97,7 @@ def test_reductions_of_other_dtypes(dtype, rng):
         np.testing.assert_allclose(jitted(given), plain(given), 1e-3)
 
 
-def test_errors_pass_through_jitted_code():
+def test_errors_are_the_interpreters():
     x = dsl.placeholder(64, "int32")
     op = dsl.build(x, dsl.compute(64, lambda i: 64 // x[i] + 1), jit=True)
     with raises(ValueError, "division by zero"):

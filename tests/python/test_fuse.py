@@ -106,6 +106,25 @@ def test_pictures_are_normalised_in_one_pass(jit, rng, tmp_path, monkeypatch):
         assert kernels(fused, pictures) == ["elementwise (jit)" if jit else "elementwise"]
 
 
+def test_colours_are_taken_apart_at_any_length(rng):
+    fused = tc.fuse(lambda x: x.T.contiguous())
+    for pixels in (8, 16, 17, 32, 33, 64, 65, 66, 200):
+        x = rng.integers(0, 256, (pixels, 3), np.uint8)
+        np.testing.assert_array_equal(fused(x), x.T)
+
+
+def test_operators_follow_the_work_on_a_stream():
+    x = dsl.placeholder("n")
+    add_one = dsl.build(x, dsl.compute("n", lambda i: x[i] + 1))
+    double, a = tc.fuse(lambda x: x * 2), tc.zeros(1 << 20)
+    with tc.stream(tc.Stream()):
+        for _ in range(5):
+            a.add_(1)
+        results = add_one(a), double(a)
+        a.add_(1)
+    assert [np.unique(y).tolist() for y in (*results, a)] == [[6], [10], [6]]
+
+
 def test_reductions_and_products_fuse(rng):
     x, w = floats(rng, 50, 64), floats(rng, 64, 64)
     assert kernels(tc.fuse(lambda x: x / x.abs().sum(-1, keepdim=True)), x) == ["fold"]

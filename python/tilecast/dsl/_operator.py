@@ -108,7 +108,7 @@ class Operator:
 
     def precompile(self, /, **sizes: int | Iterable[int]) -> None:
         """Plans, and under `jit` compiles, for each combination of the named sizes."""
-        choices = [[n] if isinstance(n, int) else n for n in self._given((), sizes).values()]
+        choices = [n if isinstance(n, Iterable) else [n] for n in self._given((), sizes).values()]
         for chosen in itertools.product(*choices):
             self._current().prepare(dict(zip(sizes, chosen, strict=True)))
 
