@@ -78,8 +78,8 @@ class Lowering : public Builder {
              const Dims& after);
   Value inline_stage(const Term& stage, const Dims& slots, const Frame& frame);
   Linear linear(const Term& index, const Frame& frame) const;
-  /// `tensor` with room for all its guarded reads, and where each of its axes starts in that.
-  const std::pair<Node*, Shape>& padded(const Term& tensor);
+  /// `source` with room for all its guarded reads, and where each of its axes starts in that.
+  const std::pair<Node*, Shape>& padded(const Term& source);
   Value gather(const Term& term, Frame& frame);
 
   // In lower_sums.cpp.

@@ -54,7 +54,7 @@ struct TermNode {
   bool depends_on(const TermNode* axis) const;
 };
 
-Term finish(TermNode node);
+Term finish(TermNode given);
 
 // Each of these checks its operands.
 

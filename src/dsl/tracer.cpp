@@ -48,7 +48,7 @@ int Tracer::add_version(DType dtype, const Layout& layout) {
   return count(recording_.versions) - 1;
 }
 
-const Tensor& Tracer::assign(const Tensor& x, int version, bool symbolic) {
+Tensor Tracer::assign(const Tensor& x, int version, bool symbolic) {
   known_[x.storage()->address()] = {x.storage(), version, symbolic};
   const auto lock = lock_shared_state();
   if (symbolic) x.storage()->record(no_values_, Storage::Use::create);
@@ -149,7 +149,7 @@ Tensor Tracer::intercept(const EagerCall& call, Recipe recipe, FunctionRef<Tenso
     return version < 0 ? result : assign(result, version, true);
   }
   // The result has values, so that what cannot be recorded can become a constant.
-  const Tensor result = run();
+  Tensor result = run();
   try {
     const int version =
         out == nullptr || find(*out) != nullptr ? record(call, out, recipe).first : -1;

@@ -43,7 +43,7 @@ class Tracer final : EagerHook {
   Recording::Source source_of(const Tensor& x) const;
   int add_version(DType dtype, const Layout& layout);
   /// `x` holds `version` from now on.
-  const Tensor& assign(const Tensor& x, int version, bool symbolic);
+  Tensor assign(const Tensor& x, int version, bool symbolic);
 
   Recording recording_;
   std::unordered_map<const std::byte*, Known> known_;

@@ -85,6 +85,7 @@ class LoopBuilder {
     Graph& graph = entered_.graph();
     Node* start = graph.add(LoopStart{.number = count(graph.nodes())}, {});
     std::vector<Term> carried;
+    carried.reserve(initial_.size());
     for (const Term& first : initial_) {
       carried.push_back(first.with(forms_[carried.size()], {start}));
     }

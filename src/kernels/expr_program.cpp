@@ -297,7 +297,7 @@ class ElementLoop {
     TileJob job{expr};
     const bool flattens = loop.tile_columns() < kStepBlock;
     for (int i = 1; i < count(sizes_); ++i) {
-      const bool uniform = loop.column_stride(i) == 0 && !(flattens && loop.row_stride(i) != 0);
+      const bool uniform = loop.column_stride(i) == 0 && (!flattens || loop.row_stride(i) == 0);
       job.uniform |= uniform ? 1U << (i - 1) : 0;
     }
     const TileFunction function = compiler({&job, 1})[0];

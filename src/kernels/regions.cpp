@@ -86,10 +86,11 @@ struct Pooler {
     if (how.blend != RegionBlend::average) {
 #pragma omp simd
       for (int64_t c = 0; c < channels; ++c) out[c] = scalar::max(weight * pixel[c], out[c]);
-    } else if (weight != 0) {
-#pragma omp simd
-      for (int64_t c = 0; c < channels; ++c) out[c] += weight * pixel[c];
+      return;
     }
+    if (weight == 0) return;
+#pragma omp simd
+    for (int64_t c = 0; c < channels; ++c) out[c] += weight * pixel[c];
   }
 
   void pool_pixels(T* out, const T* image, Range rows, Range columns) const {

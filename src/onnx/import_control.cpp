@@ -67,6 +67,7 @@ class Cargo {
 
   std::vector<Value> unpack(const std::vector<Term>& carried) const {
     std::vector<Value> values;
+    values.reserve(initial_.size());
     for (int i = 0; i < count(initial_); ++i) {
       values.push_back(initial_[i].sequence ? Value(Sequence(bundle(carried, i)))
                                             : Value(carried[first_[i]]));

@@ -270,8 +270,8 @@ Node* qembed_norm(NodeImporter& n, const Import& embed_norm) {
 
 /// Its weights are transposed, and have a scale for each direction or for each column of one.
 Node* dynamic_quantize_lstm(NodeImporter& n, const Import& lstm) {
-  std::vector<Node*> inputs;
-  for (int i = 0; i < 8; ++i) inputs.push_back(n.optional_input(i));
+  std::vector<Node*> inputs(8);
+  for (int i = 0; i < count(inputs); ++i) inputs[i] = n.optional_input(i);
   for (const int i : {1, 2}) {
     const Term weights = n.term(i).transpose({0, 2, 1});
     const auto spread = [&](int index) { return n.term(index).reshape({weights.size(0), -1, 1}); };

@@ -106,6 +106,7 @@ class Direction {
     }
     y = y.reshape({y.shape(0, 2), gates_, units_});
     std::vector<Expr> parts;
+    parts.reserve(gates_);
     for (int64_t gate = 0; gate < gates_; ++gate) {
       parts.push_back(extra(y.slice(2, gate, gate + 1).squeeze({2})));
     }

@@ -72,7 +72,7 @@ Expr hoist_shared_parts(const Expr& score, const Dims& scores, std::vector<Opera
     parts.push_back({rebuild(step, inputs), shape});
   }
   std::vector<Operand> read;
-  const Expr rest = renumber(parts.back().expr, operands, read, 1);
+  Expr rest = renumber(parts.back().expr, operands, read, 1);
   if (count(read) > count(extras)) return score;
   extras = read;
   return rest;

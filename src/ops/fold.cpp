@@ -69,6 +69,7 @@ Operand prepare_parts(const Fold& fold, Call& call) {
   const auto map = [&](const Expr& expr, const Tiling& tiling) {
     const Compacted code(expr);
     std::vector<Operand> inputs;
+    inputs.reserve(code.reads.size());
     for (const int read : code.reads) {
       inputs.push_back(read < Fold::kFirstTotal ? call[read] : totals[read - Fold::kFirstTotal]);
     }

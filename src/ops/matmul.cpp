@@ -87,7 +87,8 @@ Shape matmul_shape(const Inference& in, const Shape& b) {
 void check_weight_dtype(const Inference& in, bool packed) {
   const Tensor& weights = in.fact(1).constant;
   const bool half = in.dtype(0) == DType::float32 && WeightFormat::of(in.dtype(1)).bits() == 16;
-  if (!half || !(packed || (weights.defined() && weights.numel() > 0))) in.expect_same_dtype(1, 2);
+  const bool packable = packed || (weights.defined() && weights.numel() > 0);
+  if (!half || !packable) in.expect_same_dtype(1, 2);
 }
 
 Shape panel_shape(const Shape& matrices) {
