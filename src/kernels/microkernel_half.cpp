@@ -22,9 +22,8 @@ struct HalfWords : FloatWords {
 #if HWY_TARGET == HWY_SCALAR || HWY_TARGET == HWY_EMU128
     // Highway's portable conversion loses infinities and NaN.
     std::array<float, kLanes> wide;
-    std::transform(reinterpret_cast<const Half*>(row) + lane,
-                   reinterpret_cast<const Half*>(row) + lane + kLanes, wide.begin(),
-                   [](Half x) { return static_cast<float>(x); });
+    const Half* halves = reinterpret_cast<const Half*>(row) + lane;
+    for (int64_t i = 0; i < kLanes; ++i) wide[i] = static_cast<float>(halves[i]);
     return load(wide.data());
 #else
     using Lane = std::conditional_t<std::is_same_v<Half, Float16>, hwy::float16_t, hwy::bfloat16_t>;
