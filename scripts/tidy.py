@@ -14,6 +14,8 @@ TIDY = ["clang-tidy-19", "--quiet", f"--config-file={Path(__file__).parents[1] /
 # The one check that looks at no included file. It gets the few sources that could fail it.
 USING_CHECK = "--checks=-*,misc-unused-using-decls"
 USING = re.compile(r"^\s*using [\w:]+;", re.MULTILINE)
+# By unit. The emulator defines NVIDIA's functions, whose headers can take no NOLINT.
+EXEMPT = {"emulator": ["--checks=-readability-inconsistent-declaration-parameter-name"]}
 
 
 def commands(build: Path, sources: set[Path]) -> list[list[str]]:
@@ -26,7 +28,7 @@ def commands(build: Path, sources: set[Path]) -> list[list[str]]:
         members = sources & {Path(name).resolve() for name in unit.read_text().split('"')[1::2]}
         alone -= members
         if members:
-            found.append([*TIDY, f"-p={build}", str(unit)])
+            found.append([*TIDY, *EXEMPT.get(unit.stem, []), f"-p={build}", str(unit)])
         words = shlex.split(entry["command"])
         flags = words[1 : words.index("-o")]
         for member in members:

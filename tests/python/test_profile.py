@@ -76,8 +76,8 @@ def test_winograd_reports_the_work_that_it_really_does(noise):
 
 def test_weights_that_are_packed_at_each_run_count_as_copied(noise):
     g = Graph()
-    p = profile_of(g, g.Conv(g.input(noise(1, 8, 1, 1)), g.input(noise(16, 8, 1, 1))))
-    assert p.bytes_copied == 4 * 16 * 8
+    p = profile_of(g, g.Conv(g.input(noise(1, 16, 1, 1)), g.input(noise(16, 1, 1, 1)), group=16))
+    assert p.bytes_copied == 4 * 16
     assert "packed" in kernel(p, "copy")["copy_cause"]
 
 

@@ -284,7 +284,7 @@ def test_the_memory_of_attention_is_linear_in_the_length(noise):
 
 def test_a_slow_path_is_noted(noise):
     g = Graph()
-    y = g.Conv(g.input(noise(1, 8, 4, 4)), g.input(noise(8, 8, 1, 1)))
+    y = g.Conv(g.input(noise(1, 8, 4, 4)), g.input(noise(8, 1, 3, 3)), group=8)
     assert "packed in every run" in plan_of(g, y)["notes"][0]
 
 
