@@ -26,8 +26,8 @@ HWY_INLINE I add_pairs(I sum, F a, F b) {
   // Highway's target does not enable VNNI's intrinsics. microkernel_int16() checks the CPU.
   asm("vpdpwssd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(y.raw));
 #elif HWY_TARGET == HWY_AVX2
-  sum = sum + I{_mm256_madd_epi16(x.raw, y.raw)};
-  asm("" : "+x"(sum.raw));  // Keeps GCC from moving the sums between registers.
+  // Left to itself, GCC adds into the product's register and moves the sum back.
+  asm("vpaddd %1, %0, %0" : "+x"(sum.raw) : "x"(_mm256_madd_epi16(x.raw, y.raw)));
 #else
   const auto low = [](I pair) HWY_ATTR { return hn::ShiftRight<16>(hn::ShiftLeft<16>(pair)); };
   sum = sum + low(x) * low(y) + hn::ShiftRight<16>(x) * hn::ShiftRight<16>(y);
