@@ -72,6 +72,11 @@ bench: build $(VENV)/bench.stamp
 	for part in inference compiling workload training; do $(PY) -m bench.pytorch.$$part || exit 1; done
 	$(PY) -m bench.dsl
 	$(PY) -m bench.quantized
+	$(PY) -m bench.real_inputs
+	$(PY) -m bench.techniques
+	$(PY) -m bench.scaling
+	$(PY) -m bench.export --wide
+	$(PY) -m bench.models --wide
 	$(PY) -m bench.models $(ARGS)
 
 lint: build $(VENV)/lint.stamp
