@@ -1,4 +1,4 @@
-"""The error of fast precision on a photograph and on prose, which wake a model's outlier channels."""
+"""The error of fast precision on a photograph and on prose, which wake outlier channels."""
 
 from pathlib import Path
 from typing import Any
