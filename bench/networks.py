@@ -75,7 +75,8 @@ def seeded(model: Model, attention: str) -> Network:
         body = timm.create_model(**config)
     elif model.family is Family.ENCODER:
         settings = transformers.AutoConfig.for_model(**config)
-        body = transformers.AutoModel.from_config(settings)  # type: ignore[no-untyped-call]
+        factory: Any = transformers.AutoModel
+        body = factory.from_config(settings)
     else:
         architecture = _TRANSFORMERS[model.family]
         body = architecture(architecture.config_class(**config, attn_implementation=attention))
