@@ -1,5 +1,5 @@
-// Conv on the GPU: depthwise filters are generated, windows that do not overlap are a matrix
-// product, and the rest goes to cuDNN.
+// Conv on the GPU: depthwise filters are generated, windows that are cheap to lay out as rows are a
+// matrix product, and the rest goes to cuDNN.
 #include <algorithm>
 
 #include "cuda/cudnn.h"
@@ -44,10 +44,17 @@ class ConvPreparer {
   bool by_channel() const { return !packed() || packs_by_channel(to_shape(filters_), op_.groups); }
   int64_t taps() const { return product(window_.kernel); }
 
-  /// Whether the windows, laid out as rows, are no larger than the image.
+  /// Whether the windows, laid out as rows, are no larger than the image. Or else whether they fit
+  /// the L2 cache, and give so few, long sums that only cuBLASLt's split of those fills the GPU.
   bool suits_a_product() const {
+    constexpr int64_t kFewSums = 1 << 18;
+    constexpr int64_t kLongSum = 512;
+    constexpr int64_t kCachedFloats = 8 << 20;
+    const int64_t sums = out_.layout.numel();
+    const int64_t depth = filters_[1] * taps();
     return std::ranges::equal(window_.kernel, window_.strides, std::less_equal()) ||
-           call_[0].layout.numel() == 0;
+           call_[0].layout.numel() == 0 ||
+           (sums <= kFewSums && depth >= kLongSum && sums / filters_[0] * depth <= kCachedFloats);
   }
 
   void depthwise() {

@@ -59,6 +59,7 @@ CONVOLUTIONS = {
     "picture": ((1, 3, 20, 20), (16, 3, 7, 7), {"pads": [3, 2, 1, 0], "strides": [2, 2]}, "cuDNN"),
     "grouped": ((1, 16, 30), (12, 8, 5), {"group": 2, "dilations": [2]}, "cuDNN"),
     "volume": ((1, 8, 5, 6, 7), (8, 8, 3, 3, 3), {}, "cuDNN"),
+    "deep": ((1, 64, 5, 4), (24, 64, 3, 3), {"pads": [1, 0, 1, 2]}, "cuBLASLt"),
     "pointwise": ((2, 32, 5, 5), (40, 32, 1, 1), {"strides": [2, 2]}, "cuBLASLt"),
     "patches": ((2, 3, 16, 24), (32, 3, 8, 8), {"strides": [8, 8]}, "cuBLASLt"),
     "depthwise": ((2, 20, 9, 9), (20, 1, 3, 3), {"group": 20, "pads": [1, 1, 1, 1]}, "generated"),
