@@ -13,8 +13,6 @@
 namespace tilecast::cuda {
 namespace {
 
-using cuda::check_status;
-
 // Sizes and strides are arguments, so a model needs a few dozen kernels for all its shapes.
 constexpr std::size_t kKernelsKept = 1024;
 

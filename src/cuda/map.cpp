@@ -27,6 +27,7 @@ struct Mapping {
 Kernel straight_kernel(const Mapping& map, const MergedAxes& elements) {
   const Lookup* const lookup = map.lookup;
   std::vector<Pitch> pitches;
+  pitches.reserve(elements.strides.size());
   for (const Dims& strides : elements.strides) {
     pitches.emplace_back(strides,
                          lookup != nullptr && count(pitches) == 1 ? lookup->axis.stride : 0);
