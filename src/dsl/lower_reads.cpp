@@ -179,36 +179,46 @@ const std::pair<Node*, Shape>& Lowering::padded(const Term& source) {
 }
 
 Value Lowering::gather(const Term& term, Frame& frame) {
+  const std::uint32_t moving = affine_slots(*term, frame);
   Dims axes;
-  std::vector<Node*> indices;
+  std::vector<Value> indices;
   std::uint32_t picked = 0;
+  bool independent = true;
   for (const Term& index : std::span(term->args).subspan(1)) {
     if (index->affine) continue;
     const int64_t axis = &index - &term->args[1];
-    const Value value = lower(index, frame);
+    const Value value = indices.emplace_back(lower(index, frame));
     check_positions(term, axis, *value.node, evaluate(term->args[0]->shape[axis], sizes_));
     axes.push_back(axis);
-    indices.push_back(value.node);
+    independent = independent && (value.slots & (picked | moving)) == 0;
     picked |= value.slots;
   }
+  // Resampling goes an axis at a time. Indices from data might pick too little for that to pay.
+  const auto reads = std::ranges::count(reachable({term}, false), Kind::read, &TermNode::kind);
+  if (independent && (axes.size() == 1 || reads == 1)) {
+    const std::uint32_t earlier = (picked & -picked) - 1;
+    Dims done = slots_in(moving & earlier);
+    const Dims after = slots_in(moving & ~earlier);
+    Node* elements = view(term, frame, done, axes, after);
+    for (const auto& [node, slots] : indices) {
+      elements = add(Gather{done.size(), false}, {elements, unplace(node, slots_in(slots), frame)});
+      done = done + slots_in(slots);
+    }
+    return {place(elements, done + after, frame.rank()), picked | moving};
+  }
+
   // Slots that the affine indices move along too are batch axes, and the rest of theirs are slices.
-  const std::uint32_t moving = affine_slots(*term, frame);
   const Dims batch = slots_in(picked & moving);
   const Dims positions = batch + slots_in(picked & ~moving);
   const Dims slices = slots_in(moving & ~picked);
-  for (Node*& index : indices) index = unplace(index, positions, frame);
-
-  if (axes.size() == 1 && batch.empty()) {
-    const std::uint32_t earlier = (picked & -picked) - 1;
-    const Dims before = slots_in(moving & earlier);
-    const Dims after = slots_in(moving & ~earlier);
-    Node* table = view(term, frame, before, axes, after);
-    Node* elements = add(Gather{before.size(), false}, {table, indices[0]});
-    return {place(elements, before + positions + after, frame.rank()), picked | moving};
+  std::vector<Node*> columns;
+  columns.reserve(indices.size());
+  for (const Value& index : indices) {
+    Node* wide = unplace(cast(index.node, DType::int64), positions, frame);
+    columns.push_back(add(Unsqueeze{}, {wide, list({-1})}));
   }
-  for (Node*& index : indices) index = add(Unsqueeze{}, {cast(index, DType::int64), list({-1})});
   Node* table = view(term, frame, batch, axes, slices);
-  Node* elements = add(GatherND{batch.size(), false}, {table, add(Concat{-1}, indices)});
+  Node* elements = add(GatherND{batch.size(), false}, {table, add(Concat{-1}, columns)});
   return {place(elements, positions + slices, frame.rank()), picked | moving};
 }
 

@@ -174,6 +174,15 @@ def test_gathers(rng):
     assert op(a, np.zeros((1, 5), np.int32)).shape == (1, 5, 40)
 
 
+def test_resampling_gathers_an_axis_at_a_time(rng):
+    x = dsl.placeholder((3, "h", "w"))
+    _, height, width = x.shape
+    y = dsl.compute((3, 2 * height, 3 * width), lambda c, i, j: x[c, i // 2, j // 3])
+    op, a = dsl.build(x, y), rng.standard_normal((3, 5, 7), np.float32)
+    np.testing.assert_array_equal(op(a), a.repeat(2, 1).repeat(3, 2))
+    assert [name for name in kernels(op, a) if name in ("gather", "copy")] == ["gather"] * 2
+
+
 def test_positions_constants_and_casts():
     x = dsl.placeholder("n", "uint8")
     n, table = x.shape[0], dsl.constant(np.arange(256, dtype=np.float32) ** 2)
