@@ -10,6 +10,7 @@
 #include "base/cpu.h"
 #include "base/visit_dtype.h"
 #include "kernels/copy.h"
+#include "kernels/fold_passes.h"
 
 namespace tilecast {
 namespace {
@@ -286,7 +287,10 @@ class ElementLoop {
  public:
   ElementLoop(const Expr& expr, std::span<const Layout> layouts, const std::vector<int64_t>& sizes,
               const Tiling& tiling)
-      : program(expr), loop(make_loop(layouts, sizes, tiling)), sizes_(sizes) {
+      : program(expr),
+        loop(make_loop(layouts, sizes, tiling)),
+        sizes_(sizes),
+        costly_(is_costly(expr)) {
     for (int i = 1; i < count(sizes); ++i) {
       if (loop.crosses(i) && loop.ahead(i) != 0) crossing_.push_back(i);
     }
@@ -307,10 +311,17 @@ class ElementLoop {
 
   int64_t scratch_bytes() const { return staging_offset(count(crossing_)); }
 
+  /// Streaming takes turns with the arithmetic, while ordinary stores hide behind a long one.
+  bool may_stream() const { return loop.streams() && !costly_; }
+
+  std::string describe() const {
+    return loop.describe() + (may_stream() ? ", writing around the caches" : "");
+  }
+
   void run(const Task& task) const {
     // What is updated in place is in the cache already.
     const bool streams =
-        loop.streams() && std::count(task.data, task.data + count(sizes_), task.data[0]) == 1;
+        may_stream() && std::count(task.data, task.data + count(sizes_), task.data[0]) == 1;
     loop.run(task.index, task.data, [&](Plane* planes, int64_t rows, int64_t columns) {
       for (int i = 0; i < count(crossing_); ++i) {
         const int operand = crossing_[i];
@@ -374,6 +385,7 @@ class ElementLoop {
   }
 
   std::vector<int64_t> sizes_;
+  bool costly_;
   std::vector<int> crossing_;
 };
 
@@ -392,7 +404,7 @@ Kernel elementwise_kernel(const Expr& expr, std::span<const Layout> layouts,
           .flops = layouts[0].numel() * work->program.cost(),
           .run = [work](const Task& task) { work->run(task); },
           .algorithm = jitted ? "jit" : "direct",
-          .loops = [&loop = work->loop] { return loop.describe(); }};
+          .loops = [&loop = *work] { return loop.describe(); }};
 }
 
 }  // namespace tilecast

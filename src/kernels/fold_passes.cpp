@@ -32,12 +32,6 @@ bool reads_any(const Expr& expr, const auto& test) {
   });
 }
 
-bool is_costly(const Expr& expr) {
-  return std::ranges::any_of(expr.code(), [](const Instruction& step) {
-    return is_floating(step.dtype) && step.fn >= Fn::exp;
-  });
-}
-
 /// Two products, which take a third of the time. The first keeps the reciprocal in range.
 Expr times_reciprocal(const Expr& x, const Expr& divisor) {
   const Expr size = Expr::apply(Fn::abs, {divisor});
@@ -149,6 +143,12 @@ class Planner {
 };
 
 }  // namespace
+
+bool is_costly(const Expr& expr) {
+  return std::ranges::any_of(expr.code(), [](const Instruction& step) {
+    return is_floating(step.dtype) && step.fn >= Fn::exp;
+  });
+}
 
 Compacted::Compacted(const Expr& sparse)
     : expr(sparse.rewrite([&](int index) -> std::optional<Expr> {

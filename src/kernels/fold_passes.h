@@ -29,6 +29,9 @@ struct FoldFormula {
   Expr result = Expr::input(0, DType::float32);
 };
 
+/// Whether it has a function that takes a polynomial.
+bool is_costly(const Expr& expr);
+
 /// An expression whose input i is what `reads[i]` numbered before.
 struct Compacted {
   explicit Compacted(const Expr& sparse);

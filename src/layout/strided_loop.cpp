@@ -75,9 +75,8 @@ std::string StridedLoop::describe() const {
   std::vector<int64_t> loops(counts.begin(), counts.end());
   for (const Loop& loop : nest_) loops.push_back(loop.count);
   std::erase(loops, 1);
-  return fmt::format("loops of [{}] over tiles of {} x {}{}{}", join(loops), tile_rows_,
-                     tile_columns_, downwards_ || prefetches_ ? ", prefetching the next" : "",
-                     streams_ ? ", writing around the caches" : "");
+  return fmt::format("loops of [{}] over tiles of {} x {}{}", join(loops), tile_rows_,
+                     tile_columns_, downwards_ || prefetches_ ? ", prefetching the next" : "");
 }
 
 int64_t StridedLoop::ahead(int operand) const {
