@@ -1,8 +1,10 @@
 // Writes element expressions as vector C++ that rounds as the interpreter does.
 #include <algorithm>
 #include <bit>
+#include <cmath>
 #include <cstring>
 #include <limits>
+#include <optional>
 
 #include "base/cpu.h"
 #include "base/text.h"
@@ -74,6 +76,18 @@ std::string_view pattern_of(Fn fn, DType type) {
     case Fn::sqrt: return type == DType::float32 ? "{3}({0})" : "";
     default: return "";
   }
+}
+
+/// Two products in place of a division, if they give the same float32 for every byte.
+std::optional<std::string> byte_quotient(const std::string& x, float divisor) {
+  const float high = 1 / divisor;
+  const auto low = static_cast<float>(1.0 / divisor - high);
+  for (int byte = 0; byte < 256; ++byte) {
+    const auto value = static_cast<float>(byte);
+    const float ours = std::fma(value, high, value * low);
+    if (!std::isfinite(ours) || literal(ours) != literal(value / divisor)) return std::nullopt;
+  }
+  return fmt::format("fma({0}, all({1}), {0} * all({2}))", x, literal(high), literal(low));
 }
 
 class Writer {
@@ -173,6 +187,12 @@ class Writer {
     if (fn == Fn::cast) return cast(last.dtype, dtype, names[0]);
     if (fn == Fn::pow && last.fn == Fn::constant && (last.number() == 2 || last.number() == 3)) {
       return join(std::vector(last.number() == 2 ? 2 : 3, names[0]), std::identity(), " * ");
+    }
+    const Instruction& first = code[args[0]];
+    if (fn == Fn::div && dtype == DType::float32 && last.fn == Fn::constant &&
+        first.fn == Fn::cast && code[first.args[0]].dtype == DType::uint8 &&
+        cpu().isa >= Isa::avx2) {
+      if (auto quick = byte_quotient(names[0], static_cast<float>(last.number()))) return *quick;
     }
     const DType type = compute_dtype(last.dtype);
     if (is_embedded(fn, type)) return embedded(fn, index, names[0]);

@@ -77,6 +77,14 @@ def test_element_functions_are_the_interpreters(name, rng):
     assert assert_jit_changes_nothing([x], [y], [a]) == ["elementwise (jit)"]
 
 
+def test_quotients_of_bytes_are_exact():
+    x, a = dsl.placeholder(256, "uint8"), np.arange(256, dtype=np.uint8)
+    for divisor in (255, 127.5, -3, 0, 1e-40, 3e38):
+        op = dsl.build(x, dsl.compute(256, lambda i, by=divisor: x[i] / by), jit=True)
+        with np.errstate(all="ignore"):
+            np.testing.assert_array_equal(op(a), a.astype(np.float32) / np.float32(divisor))
+
+
 def test_what_has_no_vector_form_is_left_to_the_interpreter(rng):
     x, k = dsl.placeholder((40, 50)), dsl.reduce_axis(50)
     power = dsl.compute(x.shape, lambda i, j: abs(x[i, j]) ** 1.7 + x[i, j] % 0.75)
