@@ -16,6 +16,7 @@ import tilecast.torch
 import torch
 
 from bench import networks, suite
+from bench.networks import Network
 from bench.pytorch import common
 
 ENGINES = ("eager", "backend", "export")
@@ -27,9 +28,10 @@ RESHAPES = re.compile(
 MIB = 2**20
 
 
-def prepare(engine: str, ready: Callable[[], None] = lambda: None) -> Callable[[], Any]:
+def prepare(
+    network: Network, engine: str, ready: Callable[[], None] = lambda: None
+) -> Callable[[], Any]:
     """`ready` is called when compiling is over, before the first run."""
-    network = common.build(suite.VIT)
     (x,) = networks.make_inputs(network, CASE).values()
     if engine == "export":
         model = tilecast.torch.export(network, x)
@@ -93,8 +95,9 @@ def memory(engine: str) -> str:
         Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
         before.update({key: status_bytes(key) for key in ("VmHWM", "RssFile")})
 
+    network = common.build(suite.VIT)  # It stays: unmapping its file would count as growth.
     with torch.no_grad():
-        run = prepare(engine, ready)
+        run = prepare(network, engine, ready)
         for _ in range(4):
             run()
         peak, code = (status_bytes(key) - value for key, value in before.items())
@@ -104,7 +107,8 @@ def memory(engine: str) -> str:
 
 
 def speed(rounds: int) -> None:
-    runs = {engine: prepare(engine) for engine in ENGINES}
+    network = common.build(suite.VIT)
+    runs = {engine: prepare(network, engine) for engine in ENGINES}
     common.take_turns(runs, 1, 0.01)
     for engine, samples in common.take_turns(runs, rounds, 0.01).items():
         p50, p99 = np.percentile(samples, [50, 99])

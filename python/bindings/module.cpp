@@ -3,6 +3,7 @@
 #include <tilecast/tilecast.h>
 
 #include "bindings.h"
+#include "openmp.h"
 
 NB_MODULE(_core, module) {
   using namespace tilecast;
@@ -22,6 +23,7 @@ NB_MODULE(_core, module) {
   python::bind_model(module);
   python::bind_dsl(module);
   python::bind_profile(module);
+  module.def("_call_on_openmp", &python::call_on_openmp);
   module.attr("__version__") = version();
   module.def("isa", &isa, "The SIMD target in use: 'avx512', 'avx2' or 'baseline'.");
   module.def("set_num_threads", &set_num_threads, "threads"_a,

@@ -16,6 +16,7 @@
 #include "base/check.h"
 #include "base/cpu.h"
 #include "base/float_mode.h"
+#include "base/guest_team.h"
 #include "base/integers.h"
 
 namespace tilecast {
@@ -75,11 +76,11 @@ class Pool {
       workers_[i]->next.store(part.begin, std::memory_order_relaxed);
       workers_[i]->end = part.end;
     }
-    for (int i = 1; i < threads_; ++i) {
-      if (workers_[i]->state.exchange(offered) == asleep) workers_[i]->state.notify_one();
+    if (const GuestTeam* team = GuestTeam::current(); team != nullptr && team->size >= threads_) {
+      work_with(*team);
+    } else {
+      work_with_own_threads();
     }
-    work(0);
-    for (int i = 1; i < threads_; ++i) join(*workers_[i]);
     const std::exception_ptr error = std::exchange(error_, nullptr);
     failed_.store(false, std::memory_order_relaxed);
     busy_.store(false, std::memory_order_release);
@@ -87,6 +88,22 @@ class Pool {
   }
 
  private:
+  void work_with_own_threads() {
+    for (int i = 1; i < threads_; ++i) {
+      if (workers_[i]->state.exchange(offered) == asleep) workers_[i]->state.notify_one();
+    }
+    work(0);
+    for (int i = 1; i < threads_; ++i) join(*workers_[i]);
+  }
+
+  /// All of the team comes, since libgomp ends the threads that a region leaves out.
+  void work_with(const GuestTeam& team) {
+    team.fork(team.size, [this](int64_t /*task*/, int member) {
+      const FloatMode mode(Denormals::keep);
+      if (member < threads_) work(member);
+    });
+  }
+
   void grow(int threads) {
     while (count(workers_) < threads) {
       auto worker = std::make_unique<Worker>();

@@ -1,7 +1,10 @@
 """torch.compile(..., backend="tilecast") behaves as eager PyTorch does."""
 
+import multiprocessing
 import subprocess
 import sys
+import time
+from pathlib import Path
 
 import pytest
 import tilecast as tc
@@ -234,6 +237,47 @@ def test_an_index_out_of_range_names_the_module():
         with pytest.raises(IndexError, match='"1/embedding"'):
             fast(torch.tensor([index]))
     assert fast(torch.tensor([4])).shape == (1, 4)
+
+
+def pool_seconds():
+    """The CPU time of tilecast's own threads."""
+    threads = Path("/proc/self/task").iterdir()
+    own = [thread for thread in threads if (thread / "comm").read_text() == "tilecast\n"]
+    return sum(int((thread / "schedstat").read_text().split()[0]) for thread in own) / 1e9
+
+
+@pytest.fixture
+def three_threads():
+    torch.set_num_threads(3)
+    yield
+    torch.set_num_threads(1)
+
+
+@pytest.mark.filterwarnings("ignore:.*fork")
+def test_kernels_run_on_the_threads_of_pytorch(three_threads):
+    def function(x, rows):
+        return (x @ x)[rows]
+
+    x, rows = torch.randn(300, 300), torch.arange(300)
+    wanted = compiled(function, options={"threads": 1})(x, rows)
+    assert_close(wanted, x @ x, rtol=1e-4, atol=1e-3)
+    for threads in (2, 3, 4):
+        fast = compiled(function, options={"threads": threads})
+        with pytest.raises(IndexError):
+            fast(x, rows + 1)
+        time.sleep(0.1)
+        before = pool_seconds()
+        assert all(fast(x, rows).equal(wanted) for _ in range(20))
+        time.sleep(0.1)
+        assert (pool_seconds() > before) == (threads > 3)
+
+    fast = compiled(function, options={"threads": 3})
+    child = multiprocessing.get_context("fork").Process(
+        target=lambda: sys.exit(int((fast(x, rows).numpy() != wanted.numpy()).any())), daemon=True
+    )
+    child.start()
+    child.join(60)
+    assert child.exitcode == 0
 
 
 @torch.no_grad()

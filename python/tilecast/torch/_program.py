@@ -89,7 +89,7 @@ class Segment:
 
     def __call__(self, *args: Any) -> list[torch.Tensor]:
         arrays = [convert(x) for convert, x in zip(self._converters, args, strict=True)]
-        results = self.model._run_in_order(arrays)
+        results = _core._call_on_openmp(torch.get_num_threads(), self.model._run_in_order, arrays)
         return [output.adopt(x) for output, x in zip(self._outputs, results, strict=True)]
 
 
