@@ -229,6 +229,8 @@ def test_options_are_those_of_load():
         kernels(disable=["nothing"])
     with pytest.raises(Exception, match="give it to tilecast.torch.export"):
         kernels(outputs=["y"])
+    with pytest.raises(Exception, match="the back end runs on the CPU"):
+        kernels(device="cuda")
 
 
 def test_an_index_out_of_range_names_the_module():

@@ -23,6 +23,11 @@ def _checked(options: Mapping[str, Any] | None) -> dict[str, Any]:
                 f"{name} needs the names of a model's values, which the graphs of torch.compile "
                 "lack; give it to tilecast.torch.export"
             )
+    if checked.get("device", "cpu") != "cpu":
+        raise ValueError(
+            "the back end runs on the CPU, where its tensors are; give the device to "
+            "tilecast.torch.export"
+        )
     # A graph may have nothing for tilecast to do, and a wrong option is still an error.
     _core._compile(_core._Graph(1), **checked)
     return checked
