@@ -174,7 +174,6 @@ def overloads(x, whole):
         [op(x, [1, 2, 0, -1, 2, 1]) for op in (aten.reflection_pad3d, aten.replication_pad3d)],
         aten.scatter.reduce(whole, 0, places, whole, reduce="multiply"),
         aten.unsafe_split_with_sizes(x, [1, 3], 3),
-        aten.true_divide(x, x + 9),
         aten.atan2(*torch.cartesian_prod(*[special] * 2).T),
         prims.convert_element_type(whole, torch.float64),
         prims.iota(4, start=1, step=2, dtype=torch.int32, device=x.device, requires_grad=False),
@@ -188,7 +187,14 @@ def test_overloads_that_have_no_samples():
     tried.add("overloads")
 
 
+def test_the_gradient_of_a_group_norm_with_dynamic_sizes():
+    sample = SampleInput(torch.randn(2, 4, 3, 5, requires_grad=True), 2)
+    assert check_sample(torch.nn.functional.group_norm, sample, dynamic=True) == []
+    assert torch.ops.aten.true_divide.Tensor in reached
+    tried.add("dynamic")
+
+
 def test_the_samples_reach_the_whole_table():
-    if tried != {*NAMES, "overloads"}:
+    if tried != {*NAMES, "overloads", "dynamic"}:
         pytest.skip("it follows a run of all the samples")
     assert sorted(map(str, TABLE.keys() - reached)) == []

@@ -285,6 +285,9 @@ class Builder:
         name = type(size).__name__
         if name == "Pow" and size.exp.is_Integer and size.exp > 0:
             return reduce(operator.mul, [self.size(size.base)] * int(size.exp))
+        if name == "floor":  # What `//` makes of SymPy's integers.
+            dividend, divisor = size.args[0].as_numer_denom()
+            return self.size(dividend) // self.size(divisor)
         if name in _FUNCTIONS:
             return _FUNCTIONS[name](self.size(size.args[0]))
         if name not in _FOLDS:
