@@ -132,6 +132,11 @@ def samples_of(op, dtype):
     return list(filter(is_fair, samples))
 
 
+def has_sizes_from_data(name, sample):
+    dtypes = [x.dtype for x in pytree.tree_leaves(sample.args) if torch.is_tensor(x)]
+    return name == "nonzero" or (name == "__getitem__" and torch.bool in dtypes)
+
+
 def may_be_left(call, dtype):
     """Images are float32 or narrower, and bools are not summed at indices."""
     return "of bools" in call.reason or (
@@ -146,7 +151,7 @@ def test_samples(name, request):
     for dtype, count in (ALL if request.config.getoption("--all-samples") else SOME).items():
         for sample in spread(samples_of(op, dtype), count):
             try:
-                left = check_sample(op, sample, dynamic=name == "nonzero")
+                left = check_sample(op, sample, dynamic=has_sizes_from_data(name, sample))
             except Exception as error:
                 error.add_note(sample.summary())
                 raise
