@@ -98,8 +98,9 @@ def load_openvino(
 
 def load_torch(path: Path, inputs: Arrays, threads: int, cache: Path | None = None) -> Run:
     """Eager PyTorch on the network that was exported to `path`, with pictures channels-last."""
-    from bench import networks, suite
+    from bench import export, networks, suite
 
+    export.silence_libraries()
     torch = module_of("torch")
     torch.set_num_threads(threads)
     torch.set_grad_enabled(False)

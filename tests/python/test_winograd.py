@@ -36,7 +36,7 @@ def test_ragged_tiles_and_channels(noise, image, outputs, pads):
 
 @pytest.mark.parametrize("weight", [1.0, np.inf, np.nan])
 def test_filters_that_are_inputs_are_transformed_where_that_pays(noise, weight):
-    x, w = noise(2, 40, 23, 18), noise(24, 40, 3, 3) / 19
+    x, w = noise(3, 40, 23, 18), noise(24, 40, 3, 3) / 19
     w[5, 7, 1, 1] = weight
     y, algorithm = convolve(x, w, constant=False)
     assert algorithm == "winograd F(4,3)"
