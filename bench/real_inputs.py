@@ -3,10 +3,11 @@
 from pathlib import Path
 from typing import Any
 
+import matplotlib
 import numpy as np
 import tilecast as tc
 import transformers
-from matplotlib import cbook, image
+from matplotlib import image
 
 from bench import suite
 from bench.reference import Arrays, Reference
@@ -14,7 +15,8 @@ from bench.reference import Arrays, Reference
 
 def photograph() -> Arrays:
     """Matplotlib's sample portrait, scaled to the range from -1 to 1."""
-    pixels = image.imread(cbook.get_sample_data("grace_hopper.jpg"))[:448:2, 32:480:2]
+    path = Path(matplotlib.get_data_path(), "sample_data", "grace_hopper.jpg")
+    pixels = image.imread(path)[:448:2, 32:480:2]
     return {"pixel_values": (pixels.transpose(2, 0, 1)[None] / 127.5 - 1).astype(np.float32)}
 
 
