@@ -37,7 +37,7 @@ def main() -> None:
         ]
         axes.bar(np.arange(len(cases)) + (place - 1.5) / 5, speeds, 0.2, label=label, color=colour)
     axes.axhline(1, color="black", linewidth=0.7)
-    axes.set_xticks(range(len(cases)), [name.replace(".", "\n") for name in cases], size=8)
+    axes.set_xticks(range(len(cases)), [name.replace(".", "\n") for name in cases], size=7)
     axes.set(ylabel="speed against the faster peer", title=results["cpu"])
     axes.spines[["top", "right"]].set_visible(False)
     axes.legend(frameon=False, ncols=len(BARS))
