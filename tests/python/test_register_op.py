@@ -44,6 +44,7 @@ def test_operators_run_and_are_saved_as_formulas(case, rng):
         load(parse(graph))
 
 
+@pytest.mark.cpu_only
 def test_an_operator_fuses_and_is_profiled(rng):
     def shrink(x, bias=None, *, by, axes=()):
         assert bias is None and axes == [1, 2]
@@ -62,6 +63,7 @@ def test_an_operator_fuses_and_is_profiled(rng):
     assert "mine" in str(model.plan(feeds))
 
 
+@pytest.mark.cpu_only
 def test_schedules_and_several_outputs_survive_a_file(rng):
     def extremes(x):
         k = dsl.reduce_axis(x.shape[1])
