@@ -40,6 +40,7 @@ def test_right_or_refused(case):
         pytest.skip(str(refusal))
 
 
+@pytest.mark.cpu_only
 def test_the_manual_lists_the_operators_as_they_are():
     assert PAGE.read_text() == page(), "run tests/python/operator_table.py"
 
