@@ -22,6 +22,7 @@ struct Arguments {
   std::string trace, baseline, reference;
   std::vector<std::string> expected;  ///< NAME=FILE.npy
   std::optional<double> tolerance;
+  std::optional<double> timeout;  ///< In seconds.
 };
 
 struct Outcome {

@@ -50,6 +50,11 @@ CLI::App* add_command(CLI::App& app, const char* name, const char* description,
   added
       ->add_option("--threads", arguments.options.threads, "The thread count [the available cores]")
       ->check(CLI::Range(1, kMaxThreads));
+  added
+      ->add_option("--memory-limit", arguments.options.memory_limit,
+                   "The most memory for a run's inner values, as in 512MiB")
+      ->transform(CLI::AsSizeValue(true).description(""))
+      ->type_name("BYTES");
   added->add_flag("!--no-optimize", arguments.options.optimize, "Run the graph as it is written");
   added->add_flag("--json", arguments.json, "Print JSON");
   added->callback([&arguments, command] {
@@ -102,9 +107,11 @@ int run(int argc, char** argv) {
   app.set_version_flag("--version", std::string(version()));
   app.require_subcommand(1);
   Arguments arguments;
-  add_command(app, "run", "Run a model once", arguments, run_command)
-      ->add_option("-o", arguments.output, "Write each output to FOLDER/NAME.npy")
+  CLI::App* once = add_command(app, "run", "Run a model once", arguments, run_command);
+  once->add_option("-o", arguments.output, "Write each output to FOLDER/NAME.npy")
       ->type_name("FOLDER");
+  once->add_option("--timeout", arguments.timeout, "Fail if the run takes longer")
+      ->type_name("SECONDS");
   add_command(app, "compile", "Compile a model into a .tcm file", arguments, compile_command)
       ->add_option("-o", arguments.output, "The file to write [MODEL with the ending .tcm]")
       ->type_name("FILE");

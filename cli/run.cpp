@@ -37,7 +37,9 @@ std::string first_values(const Tensor& tensor) {
 
 std::string run_command(const Arguments& arguments) {
   const Model model = load_with_progress(arguments.model, arguments.options);
-  const NamedTensors outputs = model.run(make_inputs(model, arguments));
+  RunOptions options;
+  if (arguments.timeout) options.timeout.emplace(*arguments.timeout);
+  const NamedTensors outputs = model.run(make_inputs(model, arguments), options);
   const std::filesystem::path folder = arguments.output;
   if (!folder.empty()) std::filesystem::create_directories(folder);
 

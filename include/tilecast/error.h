@@ -12,7 +12,9 @@ enum class ErrorKind : std::uint8_t {
   index,        ///< An index or an axis out of range.
   unsupported,  ///< Valid input that tilecast cannot run.
   io,           ///< The operating system refused; see Error::system_code().
-  memory,       ///< An allocation failed.
+  memory,       ///< An allocation failed, or would pass a model's `memory_limit`.
+  timeout,      ///< A run was stopped at its timeout.
+  cancelled,    ///< A run was stopped on request.
 };
 
 class Error : public std::runtime_error {

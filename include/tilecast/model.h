@@ -4,13 +4,16 @@
 #include <tilecast/tensor.h>
 #include <tilecast/value_info.h>
 
+#include <chrono>
 #include <cstdint>
 #include <filesystem>
+#include <functional>
 #include <initializer_list>
 #include <map>
 #include <memory>
 #include <optional>
 #include <span>
+#include <stop_token>
 #include <string>
 #include <string_view>
 #include <utility>
@@ -56,6 +59,15 @@ struct LoadOptions {
   /// by renaming, but must not be written to.
   bool mmap = false;
   std::vector<std::filesystem::path> plugins = {};  ///< Libraries of operators; see plugin.h.
+  /// The most bytes that the model's arenas may take together. A run waits for its share.
+  std::optional<std::int64_t> memory_limit = {};
+};
+
+/// What a model's file says about it.
+struct ModelMetadata {
+  std::string producer_name, graph_name, domain, description, graph_description;
+  std::int64_t version = 0;
+  std::map<std::string, std::string> properties;
 };
 
 /// What a model will do for inputs of certain shapes.
@@ -97,6 +109,40 @@ class RunState {
   std::unique_ptr<Contents> contents_;
 };
 
+struct RunOptions {
+  /// Gives the carried inputs unless they are given, and keeps the carried outputs.
+  RunState* state = nullptr;
+  /// Tensors that some or all of the outputs are written into, of their very shapes and dtypes.
+  /// After an error their elements are unspecified.
+  NamedTensors out = {};
+  /// From the call on, waiting included. Past it the run throws an error of kind `timeout`.
+  std::optional<std::chrono::duration<double>> timeout = {};
+  std::stop_token stop = {};  ///< On its request the run throws an error of kind `cancelled`.
+};
+
+/// A run in the background. Destroying it cancels the run, so that borrowed inputs may go too.
+class RunFuture {
+ public:
+  struct Contents;
+  explicit RunFuture(std::shared_ptr<Contents> contents);
+  RunFuture(RunFuture&&) noexcept;
+  RunFuture& operator=(RunFuture&&) noexcept;
+  ~RunFuture();
+
+  bool running() const;
+  bool done() const;
+  /// Says whether it is done.
+  bool wait_for(std::chrono::duration<double> time) const;
+  /// Waits for the outputs, or throws the run's error.
+  NamedTensors get() const;
+  /// Stops the run, started or not, and waits until it has let go of its tensors and its state.
+  /// False if it had come to another end first.
+  bool cancel();
+
+ private:
+  std::shared_ptr<Contents> contents_;
+};
+
 /// A compiled model. Copies share it, and any number of threads may run it at once.
 class Model {
  public:
@@ -106,12 +152,19 @@ class Model {
   const std::vector<ValueInfo>& inputs() const;
   const std::vector<ValueInfo>& outputs() const;
   int threads() const;
+  const ModelMetadata& metadata() const;
   /// For the library's own tools.
   const State& state() const { return *state_; }
 
   /// Inputs may have any strides, and are never written. The outputs are contiguous, belong to the
   /// caller, and come in the graph's order. They are on the CPU unless an input is on the GPU.
   NamedTensors run(const NamedTensors& inputs) const;
+  NamedTensors run(const NamedTensors& inputs, const RunOptions& options) const;
+
+  /// Queues a run, and returns at once. Its tensors, which lie on the CPU, and its state are in use
+  /// until it is done. Then `on_done` gets its future, on the thread that ended it.
+  [[nodiscard]] RunFuture run_async(NamedTensors inputs, RunOptions options = {},
+                                    std::function<void(RunFuture)> on_done = {}) const;
 
   /// A state in which each output that `carried` names is the next run's input of its key's name.
   RunState state(const std::map<std::string, std::string>& carried) const;
@@ -120,14 +173,18 @@ class Model {
   NamedTensors run(const NamedTensors& inputs, RunState& state) const;
 
   /// Runs requests of any shapes together, with no padding, so that they share each pass over the
-  /// weights. Each gets the very answer that `run` gives it.
-  std::vector<NamedTensors> run_many(std::span<const NamedTensors> requests) const;
+  /// weights. Each gets the very answer that `run` gives it. The options hold for all together, and
+  /// can have no `state` or `out`.
+  std::vector<NamedTensors> run_many(std::span<const NamedTensors> requests,
+                                     const RunOptions& options = {}) const;
 
   /// Plans for `inputs` without running, unless a shape depends on data.
   PlanReport plan(const NamedTensors& inputs) const;
 
   /// Writes a .tcm file, which replaces any old one in one step.
   void save(const std::filesystem::path& path) const;
+  /// The contents of that file, which `load` takes too.
+  std::vector<std::byte> to_bytes() const;
 
  private:
   std::shared_ptr<const State> state_;

@@ -37,6 +37,8 @@ void add_subscript_slots(std::vector<PyType_Slot>& slots);
 
 /// Sets the Python error for the exception that is being handled.
 void restore_current_exception() noexcept;
+/// Text from a file, which may be damaged.
+nb::object from_text(std::string_view text);
 [[noreturn]] void throw_python_error(PyObject* type, const std::string& message);
 
 /// Runs the body of a C slot: gives the object that `body` returns, or null with the error set.

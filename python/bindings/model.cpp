@@ -8,10 +8,11 @@
 #include <tilecast/model.h>
 
 #include "api/model_state.h"
-#include "base/text.h"
+#include "base/long_work.h"
 #include "base/threads.h"
 #include "bindings.h"
 #include "graph_draft.h"
+#include "runs.h"
 
 namespace tilecast::python {
 namespace {
@@ -21,65 +22,8 @@ using Paths = std::vector<std::filesystem::path>;
 using Names = std::optional<std::vector<std::string>>;
 using Bytes = nb::ndarray<const std::uint8_t, nb::ndim<1>, nb::c_contig, nb::device::cpu>;
 
-NamedTensors borrow_feeds(nb::handle feeds) {
-  if (!nb::hasattr(feeds, "items")) {
-    throw nb::type_error("the inputs must be a mapping from names to arrays, as in {\"x\": x}");
-  }
-  NamedTensors inputs;
-  for (const nb::handle item : feeds.attr("items")()) {
-    const nb::object key = item[0];
-    const std::string name = nb::str(nb::handle(key)).c_str();
-    try {
-      inputs.emplace_back(name, borrow_array(item[1]));
-    } catch (const Error& error) {
-      throw error.within("input " + in_quotes(name));
-    }
-  }
-  return inputs;
-}
-
-auto without_gil(const auto& work) {
-  const nb::gil_scoped_release release;
-  return work();
-}
-
-nb::dict to_dict(const NamedTensors& tensors) {
-  nb::dict arrays;
-  for (const auto& [name, tensor] : tensors) {
-    arrays[nb::cast(name)] = tensor.device() == Device::cpu ? to_numpy(tensor) : nb::cast(tensor);
-  }
-  return arrays;
-}
-
-nb::dict run(const Model& model, nb::handle feeds, RunState* state) {
-  const NamedTensors inputs = borrow_feeds(feeds);
-  return to_dict(without_gil(
-      [&] { return state != nullptr ? model.run(inputs, *state) : model.run(inputs); }));
-}
-
-nb::list run_arrays(const Model& model, const nb::iterable& arrays) {
-  std::vector<Tensor> inputs;
-  for (const nb::handle array : arrays) inputs.push_back(borrow_to_read(array));
-  nb::list outputs;
-  for (auto& [name, tensor] : without_gil([&] { return run_in_order(model, inputs); })) {
-    outputs.append(wrap(std::move(tensor)));
-  }
-  return outputs;
-}
-
-nb::list run_many(const Model& model, const nb::iterable& feeds) {
-  std::vector<NamedTensors> requests;
-  for (const nb::handle request : feeds) requests.push_back(borrow_feeds(request));
-  nb::list results;
-  for (const NamedTensors& outputs : without_gil([&] { return model.run_many(requests); })) {
-    results.append(to_dict(outputs));
-  }
-  return results;
-}
-
 nb::dict plan(const Model& model, nb::handle feeds) {
-  const NamedTensors inputs = borrow_feeds(feeds);
-  const PlanReport report = without_gil([&] { return model.plan(inputs); });
+  const PlanReport report = model.plan(borrow_feeds(feeds));
   nb::list steps;
   for (const PlanReport::Step& step : report.steps) {
     nb::dict entry;
@@ -111,6 +55,57 @@ nb::object shape_of(const ValueInfo& value) {
   return nb::tuple(axes);
 }
 
+std::vector<ValueInfo> overridable_inputs(const Model& model) {
+  std::vector<ValueInfo> values;
+  if (!model.state().overridable) return values;
+  for (const Port& port : model.state().overridable->graph().inputs()) {
+    if (port.fallback.defined()) values.push_back(port.info);
+  }
+  return values;
+}
+
+nb::dict properties_of(const ModelMetadata& metadata) {
+  nb::dict properties;
+  for (const auto& [key, value] : metadata.properties)
+    properties[from_text(key)] = from_text(value);
+  return properties;
+}
+
+void bind_metadata(nb::module_& module) {
+  nb::class_<ModelMetadata> type(module, "ModelMetadata", "What a model's file says about it.");
+  const auto def_text = [&](const char* name, std::string ModelMetadata::* text) {
+    type.def_prop_ro(name, [text](const ModelMetadata& self) { return from_text(self.*text); });
+  };
+  def_text("producer_name", &ModelMetadata::producer_name);
+  def_text("graph_name", &ModelMetadata::graph_name);
+  def_text("domain", &ModelMetadata::domain);
+  def_text("description", &ModelMetadata::description);
+  def_text("graph_description", &ModelMetadata::graph_description);
+  type.def_ro("version", &ModelMetadata::version).def_prop_ro("properties", properties_of);
+}
+
+/// As a NumPy array, which pickles out of band and needs no second copy.
+nb::object contents_of(const Model& model) {
+  const auto contents = std::make_shared<std::vector<std::byte>>();
+  {
+    const LongWork writing;
+    *contents = model.to_bytes();
+  }
+  return to_numpy(
+      from_blob({contents->data(), DType::uint8, {std::ssize(*contents)}, {1}, false, contents}));
+}
+
+/// For loading its contents again. Those hold the other options, or no longer need them.
+nb::dict options_of(const Model& model) {
+  const LoadOptions& given = model.state().options;
+  nb::dict options;
+  options["threads"] = given.threads != 0 ? nb::cast(given.threads) : nb::none();
+  options["device"] = given.device;
+  options["plugins"] = given.plugins;
+  options["memory_limit"] = given.memory_limit;
+  return options;
+}
+
 Model load_from(const std::filesystem::path& path, const LoadOptions& options) {
   return load(path, options);
 }
@@ -128,14 +123,14 @@ Model load_model(Source source, std::optional<int> threads,
                  const std::optional<std::string>& precision, const std::string& device,
                  const std::optional<Buckets>& buckets, const Names& outputs, bool optimize,
                  const Names& disable, const Names& keep_exact, bool mmap,
-                 const std::optional<Paths>& plugins) {
+                 const std::optional<Paths>& plugins, std::optional<int64_t> memory_limit) {
   if (threads) check_thread_count(*threads);
   const Names::value_type none;
-  return load_from(
-      source,
-      {threads.value_or(0), precision ? std::optional(precision_named(*precision)) : std::nullopt,
-       device, buckets.value_or(Buckets()), outputs.value_or(none), optimize,
-       disable.value_or(none), keep_exact.value_or(none), mmap, plugins.value_or(Paths())});
+  return load_from(source, {threads.value_or(0),
+                            precision ? std::optional(precision_named(*precision)) : std::nullopt,
+                            device, buckets.value_or(Buckets()), outputs.value_or(none), optimize,
+                            disable.value_or(none), keep_exact.value_or(none), mmap,
+                            plugins.value_or(Paths()), memory_limit});
 }
 
 template <class Source>
@@ -144,7 +139,7 @@ void def_loader(nb::module_& module, const char* name, const char* doc) {
              "precision"_a = nb::none(), "device"_a = "cpu", "buckets"_a = nb::none(),
              "outputs"_a = nb::none(), "optimize"_a = true, "disable"_a = nb::none(),
              "keep_exact"_a = nb::none(), "mmap"_a = false, "plugins"_a = nb::none(),
-             nb::call_guard<nb::gil_scoped_release>(), doc);
+             "memory_limit"_a = nb::none(), nb::call_guard<LongWork>(), doc);
 }
 
 }  // namespace
@@ -166,14 +161,15 @@ void bind_model(nb::module_& module) {
           "Copies of what the next run will get, by input name.")
       .def("reset", &RunState::reset, "Starts anew.");
 
-  nb::class_<Model>(module, "Model", "A compiled model. Any number of threads may run it at once.")
-      .def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
+  bind_metadata(module);
+  nb::class_<Model> type(module, "Model",
+                         "A compiled model. Any number of threads may run it at once.");
+  bind_runs(module, type);
+  type.def_prop_ro("inputs", &Model::inputs, nb::rv_policy::copy)
       .def_prop_ro("outputs", &Model::outputs, nb::rv_policy::copy)
       .def_prop_ro("threads", &Model::threads)
-      .def("run", run, "inputs"_a, nb::kw_only(), "state"_a.none() = nb::none(),
-           "Runs the model on {name: array}, and returns new arrays by name in the graph's "
-           "order.\n\n"
-           "With a state, its inputs may be left out, and its outputs stay in it.")
+      .def_prop_ro("metadata", &Model::metadata, nb::rv_policy::copy)
+      .def_prop_ro("_overridable_inputs", overridable_inputs)
       .def(
           "state",
           [](const Model& model, const std::map<std::string, std::string>& carried) {
@@ -181,10 +177,12 @@ void bind_model(nb::module_& module) {
           },
           "carried"_a,
           "A state for `run` that feeds outputs back as inputs: {past_name: present_name}.")
-      .def("_run_in_order", run_arrays)
-      .def("run_many", run_many, "requests"_a,
-           "Runs requests of any shapes together, with no padding. Each gets what `run` gives it.")
-      .def("save", &Model::save, "path"_a, nb::call_guard<nb::gil_scoped_release>(),
+      .def(
+          "to_bytes", [](const Model& model) { return contents_of(model).attr("tobytes")(); },
+          "The contents of the .tcm file that `save` writes, which `load` takes too.")
+      .def("_contents", contents_of)
+      .def_prop_ro("_options", options_of)
+      .def("save", &Model::save, "path"_a, nb::call_guard<LongWork>(),
            "Writes a .tcm file, which replaces any old one in one step.")
       .def("plan", plan, "inputs"_a,
            "The kernels, the arena and the declined rewrites for these inputs, without a run.");
@@ -202,7 +200,8 @@ void bind_model(nb::module_& module) {
       "optimize: False runs the graph as it is written.\n"
       "disable: rewrites and algorithms to turn off, by name.\n"
       "mmap: leave a .tcm file's weights in a mapping that processes share.\n"
-      "plugins: paths of shared libraries with operators that the model needs.");
+      "plugins: paths of shared libraries with operators that the model needs.\n"
+      "memory_limit: the most bytes that the arenas of all its runs may take together.");
 }
 
 }  // namespace tilecast::python

@@ -6,6 +6,7 @@
 
 #include "api/buckets.h"
 #include "api/model_state.h"
+#include "api/run_queue.h"
 #include "base/accelerator.h"
 #include "base/text.h"
 #include "base/threads.h"
@@ -33,8 +34,12 @@ bool is_for_cpu(const LoadOptions& options) { return device_named(options.device
 
 void check_options(const LoadOptions& options) {
   if (options.threads != 0) check_thread_count(options.threads);
+  check(options.memory_limit.value_or(1) > 0, "memory_limit is {}, but must be above 0 bytes",
+        options.memory_limit.value_or(1));
   if (!is_for_cpu(options)) {
     accelerator();
+    check_supported(!options.memory_limit, "memory_limit is not supported on \"{}\"",
+                    options.device);
     check_supported(options.keep_exact.empty(), "keep_exact is not supported on \"{}\"",
                     options.device);
   }
@@ -63,12 +68,25 @@ std::vector<std::string> compile(Graph& graph, const LoadOptions& options) {
   return notes;
 }
 
+ModelMetadata metadata_of(const onnx::ModelFile& file) {
+  const onnx::ModelProto& model = file.model();
+  ModelMetadata metadata{std::string(model.producer),
+                         std::string(file.graph().name),
+                         std::string(model.domain),
+                         std::string(model.description),
+                         std::string(file.graph().description),
+                         model.version};
+  for (const auto& [key, value] : model.properties) metadata.properties.emplace(key, value);
+  return metadata;
+}
+
 tcm::Contents compile_onnx(const InputFile& input, const LoadOptions& options, int threads) {
   check(!options.mmap, "mmap needs a .tcm file, but \"{}\" is none", input.path().string());
 
   onnx::ModelFile file(input);
   input.drop_mapped_pages();
   tcm::Contents contents{.settings = {options.precision.value_or(Precision::exact)}};
+  contents.settings.metadata = metadata_of(file);
   const auto add_graph = [&](onnx::Defaults defaults) {
     return compile(
         *contents.graphs.emplace_back(import_graph(file, options.outputs, defaults, threads)),
@@ -129,6 +147,11 @@ Model make_model(tcm::Contents contents, const LoadOptions& options) {
   }
   algorithms.tensor_cores = settings.precision == Precision::fast;
   const Device device = device_named(options.device);
+  const auto arenas =
+      std::make_shared<ArenaPool>(contents.graphs[0]->threads(), options.memory_limit);
+  state->background = std::make_shared<RunQueue>(arenas->seats());
+  state->options = options;
+  for (auto& plugin : state->options.plugins) plugin = std::filesystem::absolute(plugin);
 
   for (const Port& port : contents.graphs[0]->inputs()) state->inputs.push_back(port.info);
   for (const Port& port : contents.graphs[0]->outputs()) state->outputs.push_back(port.info);
@@ -136,9 +159,10 @@ Model make_model(tcm::Contents contents, const LoadOptions& options) {
     check(contents.graphs[1]->outputs().size() == state->outputs.size(),
           "the model's graphs differ in their outputs");
     state->overridable =
-        std::make_unique<Executable>(std::move(contents.graphs[1]), algorithms, device);
+        std::make_unique<Executable>(std::move(contents.graphs[1]), algorithms, device, arenas);
   }
-  state->usual = std::make_unique<Executable>(std::move(contents.graphs[0]), algorithms, device);
+  state->usual =
+      std::make_unique<Executable>(std::move(contents.graphs[0]), algorithms, device, arenas);
   prepare_buckets(*state->usual, settings.buckets);
   return Model(state);
 }
@@ -151,6 +175,12 @@ Model load_file(const std::shared_ptr<const InputFile>& file, const LoadOptions&
   check_supported(plugins.lacking().empty(), "this model needs plugins that were not given:\n  {}",
                   join(plugins.lacking(), std::identity(), "\n  "));
   return make_model(std::move(contents), options);
+}
+
+void write_model(const Model::State& state, OutputFile file) {
+  std::vector<const Graph*> graphs{&state.usual->graph()};
+  if (state.overridable) graphs.push_back(&state.overridable->graph());
+  tcm::write(file, graphs, state.settings);
 }
 
 ModelSummary summarize(const tcm::Contents& contents) {
@@ -206,9 +236,13 @@ Model compile_graph(std::unique_ptr<Graph> graph, const LoadOptions& options) {
 void Model::save(const std::filesystem::path& path) const {
   check(path.extension() != ".onnx", "\"{}\" names an ONNX file, but a model is saved as .tcm",
         path.string());
-  std::vector<const Graph*> graphs{&state_->usual->graph()};
-  if (state_->overridable) graphs.push_back(&state_->overridable->graph());
-  tcm::write(path, graphs, state_->settings);
+  write_model(*state_, OutputFile(path));
+}
+
+std::vector<std::byte> Model::to_bytes() const {
+  std::vector<std::byte> contents;
+  write_model(*state_, OutputFile(contents));
+  return contents;
 }
 
 ModelSummary inspect(const std::filesystem::path& path) {

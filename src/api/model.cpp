@@ -1,8 +1,11 @@
 // Running a model: matching inputs by name, and checking them.
 #include <algorithm>
 
+#include "api/output_buffers.h"
 #include "api/run_state.h"
+#include "base/long_work.h"
 #include "base/text.h"
+#include "base/watch.h"
 
 namespace tilecast {
 namespace {
@@ -75,13 +78,16 @@ Device device_of_outputs(const NamedTensors& inputs) {
   return Device::cpu;
 }
 
-NamedTensors take_outputs(const Graph& graph, Workspace& workspace, Device device) {
+NamedTensors take_outputs(const Graph& graph, Workspace& workspace, Device device,
+                          const NamedTensors& buffers = {}) {
   NamedTensors outputs;
   outputs.reserve(graph.outputs().size());
   std::size_t slot = graph.inputs().size();
   for (const Port& output : graph.outputs()) {
     Tensor& value = workspace.slots[slot++];
-    if (value.defined() && value.device() != device) value = value.to(device);
+    if (value.defined() && value.device() != device && buffers.find(output.info.name) == nullptr) {
+      value = value.to(device);
+    }
     if (value.defined()) outputs.emplace_back(output.info.name, std::move(value));
   }
   return outputs;
@@ -124,6 +130,7 @@ const Tensor& NamedTensors::at(std::string_view name) const {
 const std::vector<ValueInfo>& Model::inputs() const { return state_->inputs; }
 const std::vector<ValueInfo>& Model::outputs() const { return state_->outputs; }
 int Model::threads() const { return state_->usual->graph().threads(); }
+const ModelMetadata& Model::metadata() const { return state_->settings.metadata; }
 
 NamedTensors Model::run(const NamedTensors& inputs) const {
   const Executable& executable = executable_for(*state_, inputs);
@@ -145,17 +152,38 @@ NamedTensors run_in_order(const Model& model, std::span<const Tensor> inputs) {
 }
 
 NamedTensors Model::run(const NamedTensors& inputs, RunState& state) const {
-  RunState::Contents* carried = state.contents_.get();
-  const RunState::Contents::Claim claim(carried);
-  check(carried->model == state_, "the state was made by another model");
-  const Executable& executable = executable_for(*state_, inputs);
-  const Executable::Lease workspace = workspace_for(*state_, executable, inputs, carried);
-  executable.run(workspace);
-  carried->leave(*workspace);
-  return take_outputs(executable.graph(), *workspace, device_of_outputs(inputs));
+  return run(inputs, {.state = &state});
 }
 
-std::vector<NamedTensors> Model::run_many(std::span<const NamedTensors> requests) const {
+NamedTensors Model::run(const NamedTensors& inputs, const RunOptions& options) const {
+  std::optional<Watch> watch;
+  if (options.timeout || options.stop.stop_possible()) watch.emplace(options.timeout, options.stop);
+  RunState::Contents* carried = nullptr;
+  std::optional<RunState::Contents::Claim> claim;
+  if (options.state != nullptr) {
+    claim.emplace(carried = options.state->contents_.get());
+    check(carried->model == state_, "the state was made by another model");
+    for (const auto& [input, output] : carried->carried) {
+      check(options.out.find(output) == nullptr,
+            "output \"{}\" stays in the state, and takes no buffer", output);
+    }
+  }
+  const Executable& executable = executable_for(*state_, inputs);
+  const Executable::Lease workspace = workspace_for(*state_, executable, inputs, carried);
+  if (!options.out.empty()) offer_buffers(executable, options.out, *workspace);
+  executable.run(workspace);
+  // An input that is also a buffer must not be left half written.
+  const Watch::Pause finishing;
+  fill_buffers(executable, options.out, *workspace);
+  if (carried != nullptr) carried->leave(*workspace);
+  return take_outputs(executable.graph(), *workspace, device_of_outputs(inputs), options.out);
+}
+
+std::vector<NamedTensors> Model::run_many(std::span<const NamedTensors> requests,
+                                          const RunOptions& options) const {
+  check(options.state == nullptr && options.out.empty(), "run_many takes no state and no buffers");
+  const LongWork computing;
+  const Watch watch(options.timeout, options.stop);
   // Beyond this, the values of a group's requests would push each other out of the last-level
   // cache.
   constexpr int64_t kGroupBytes = 8 << 20;

@@ -11,6 +11,8 @@
 
 namespace tilecast {
 
+class RunQueue;
+
 struct Model::State {
   /// Initializers that are listed as inputs too are constants here.
   std::unique_ptr<Executable> usual;
@@ -18,6 +20,8 @@ struct Model::State {
   std::unique_ptr<Executable> overridable;
   tcm::Settings settings;
   std::vector<ValueInfo> inputs, outputs;
+  LoadOptions options;  ///< As they were given, but with absolute paths.
+  std::shared_ptr<RunQueue> background;
 };
 
 /// What `load` does, for a graph that another front end has built.

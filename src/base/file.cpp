@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <cerrno>
 #include <random>
 #include <utility>
@@ -91,11 +92,18 @@ OutputFile::OutputFile(const std::filesystem::path& path) {
 }
 
 OutputFile::~OutputFile() {
+  if (contents_ != nullptr) return;
   close(descriptor_);
   if (!draft_.empty()) unlink(draft_.c_str());
 }
 
 void OutputFile::write(std::span<const std::byte> bytes) {
+  if (contents_ != nullptr) {
+    contents_->resize(std::max(contents_->size(), position_ + bytes.size()));
+    std::ranges::copy(bytes, contents_->data() + position_);
+    position_ += bytes.size();
+    return;
+  }
   while (!bytes.empty()) {
     const ssize_t put = ::write(descriptor_, bytes.data(), bytes.size());
     if (put < 0 && errno != EINTR) cannot_write();
@@ -104,10 +112,12 @@ void OutputFile::write(std::span<const std::byte> bytes) {
 }
 
 void OutputFile::rewind() {
-  if (lseek(descriptor_, 0, SEEK_SET) != 0) cannot_write();
+  position_ = 0;
+  if (contents_ == nullptr && lseek(descriptor_, 0, SEEK_SET) != 0) cannot_write();
 }
 
 void OutputFile::commit() {
+  if (contents_ != nullptr) return;
   if (fsync(descriptor_) != 0 || rename(draft_.c_str(), path_.c_str()) != 0) cannot_write();
   draft_.clear();
 }

@@ -6,6 +6,7 @@
 #include <filesystem>
 #include <span>
 #include <string_view>
+#include <vector>
 
 namespace tilecast {
 
@@ -41,6 +42,8 @@ class InputFile {
 class OutputFile {
  public:
   explicit OutputFile(const std::filesystem::path& path);
+  /// Stands for a file whose contents go into `contents`, which must outlive it.
+  explicit OutputFile(std::vector<std::byte>& contents) : descriptor_(-1), contents_(&contents) {}
   ~OutputFile();
   OutputFile(const OutputFile&) = delete;
   OutputFile& operator=(const OutputFile&) = delete;
@@ -56,6 +59,8 @@ class OutputFile {
 
   std::filesystem::path path_, draft_;
   int descriptor_;
+  std::vector<std::byte>* contents_ = nullptr;
+  std::size_t position_ = 0;  // In those.
 };
 
 /// Replaces the file in one step.

@@ -20,11 +20,6 @@ constexpr auto kLinger = std::chrono::milliseconds(200);
 
 constexpr std::size_t kMostJobs = 1024;
 
-// Counts forks. A child has none of the threads that served its parent's queues.
-int generation = 0;
-[[maybe_unused]] const int generation_handler =
-    pthread_atfork(nullptr, nullptr, [] { ++generation; });
-
 thread_local std::optional<Stream> current;
 
 /// The queues that have a thread or an unreported failure. Never destroyed, as threads may outlive
@@ -71,7 +66,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   }
 
  private:
-  bool served() const { return served_in_ == generation; }
+  bool served() const { return served_in_ == fork_generation(); }
   std::shared_ptr<Failure> news() const {
     return failure_ && !failure_->reported ? failure_ : nullptr;
   }
@@ -84,7 +79,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
     }
     wake_ = std::make_unique<std::condition_variable_any>();
     std::thread([self = shared_from_this()] { self->serve(); }).detach();
-    served_in_ = generation;
+    served_in_ = fork_generation();
     std::erase_if(active_queues(), [&](const std::shared_ptr<Queue>& queue) {
       return queue.get() == this || (queue->served_in_ < 0 && !queue->news());
     });
@@ -130,11 +125,11 @@ class Queue : public std::enable_shared_from_this<Queue> {
   int served_in_ = -1;  // The generation in which its thread runs.
 };
 
-Work::Work() : generation_(generation) {}
+Work::Work() : generation_(fork_generation()) {}
 
 void Work::wait() const {
   if (done_) return;
-  check(generation_ == generation,
+  check(generation_ == fork_generation(),
         "the work was queued before a fork, and runs only in the parent");
   const LongWork waiting;
   done_.wait(false);

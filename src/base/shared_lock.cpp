@@ -9,13 +9,21 @@ namespace tilecast {
 namespace {
 
 std::recursive_mutex mutex;
+int forks = 0;
 
-// The child's thread has a new id and may not unlock what the parent's locked.
+void start_child() {
+  // Its thread has a new id and may not unlock what the parent's locked.
+  std::construct_at(&mutex);
+  ++forks;
+}
+
 [[maybe_unused]] const int fork_handlers =
-    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, [] { std::construct_at(&mutex); });
+    pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, start_child);
 
 }  // namespace
 
 std::unique_lock<std::recursive_mutex> lock_shared_state() { return std::unique_lock(mutex); }
+
+int fork_generation() { return forks; }
 
 }  // namespace tilecast

@@ -18,6 +18,7 @@
 #include "base/float_mode.h"
 #include "base/guest_team.h"
 #include "base/integers.h"
+#include "base/watch.h"
 
 namespace tilecast {
 namespace {
@@ -141,16 +142,20 @@ class Pool {
   }
 
   void work(int index) {
+    Watch* const watch = Watch::current();
     try {
       for (int i = 0; i < threads_; ++i) {
         Worker& owner = *workers_[(index + i) % threads_];
         while (owner.next.load(std::memory_order_relaxed) < owner.end) {
           const int64_t task = owner.next.fetch_add(1, std::memory_order_relaxed);
-          if (task < owner.end) (*function_)(task, index);
+          if (task >= owner.end) break;
+          Watch::check(watch);
+          (*function_)(task, index);
         }
       }
     } catch (...) {
       if (!failed_.exchange(true)) error_ = std::current_exception();
+      for (int i = 0; i < threads_; ++i) workers_[i]->next = workers_[i]->end;
     }
   }
 
@@ -165,9 +170,22 @@ class Pool {
 // Never destroyed: its threads outlive static destructors. A forked child has none of them, and
 // starts anew.
 Pool* pool = new Pool;
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] { pool = new Pool; });
+std::atomic<int> callers = 0;
+[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+  pool = new Pool;
+  callers = 0;
+});
 
 std::atomic<int> default_threads = 0;
+std::atomic<int> cores = 0;  // Found when two callers first meet.
+
+/// As many of `threads` as the other callers leave cores for.
+int uncrowded(int threads) {
+  const int others = callers.load(std::memory_order_relaxed) - 1;
+  if (others <= 0) return threads;
+  if (cores == 0) cores = available_cores();
+  return std::min(threads, std::max<int>(threads, cores) - others);
+}
 
 }  // namespace
 
@@ -187,11 +205,17 @@ int get_num_threads() {
 }
 
 void parallel_for(int threads, int64_t tasks, TaskFunction run) {
-  if (threads > 1 && tasks > 1 && pool->try_acquire()) {
-    pool->run(static_cast<int>(std::min<int64_t>(threads, tasks)), tasks, run);
-  } else {
-    for (int64_t task = 0; task < tasks; ++task) run(task, 0);
+  if (threads > 1 && tasks > 1) {
+    const auto team = static_cast<int>(std::min<int64_t>(uncrowded(threads), tasks));
+    if (team > 1 && pool->try_acquire()) return pool->run(team, tasks, run);
+  }
+  Watch* const watch = Watch::current();
+  for (int64_t task = 0; task < tasks; ++task) {
+    Watch::check(watch);
+    run(task, 0);
   }
 }
+
+void count_callers(int change) { callers.fetch_add(change, std::memory_order_relaxed); }
 
 }  // namespace tilecast

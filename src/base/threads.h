@@ -19,6 +19,10 @@ using TaskFunction = FunctionRef<void(std::int64_t task, int worker)>;
 ///
 /// Each worker starts on a run of consecutive tasks, so that it meets the same data in successive
 /// kernels, and then takes from the others. A caller that finds the pool busy works alone.
+/// The caller checks its Watch before each task, and no task starts after an exception.
 void parallel_for(int threads, std::int64_t tasks, TaskFunction run);
+
+/// Keeps count of the threads that compute for a model. The pool leaves each of them a core.
+void count_callers(int change);
 
 }  // namespace tilecast

@@ -3,7 +3,6 @@
 
 #include <algorithm>
 
-#include "base/long_work.h"
 #include "base/text.h"
 #include "dsl/jit.h"
 #include "dsl/tracer.h"
@@ -116,17 +115,13 @@ Executable::Lease Program::workspace(std::span<const Tensor> inputs) const {
 
 std::vector<Tensor> Program::run(std::span<const Tensor> inputs) const {
   const Executable::Lease lease = workspace(inputs);
-  {
-    const LongWork computing;
-    executable_->run(lease);
-  }
+  executable_->run(lease);
   const auto outputs = lease->slots.begin() + count(inputs);
   return {outputs, outputs + count(executable_->graph().outputs())};
 }
 
 std::vector<std::shared_ptr<const Plan>> Program::plans(std::span<const Tensor> inputs) const {
   const Executable::Lease lease = workspace(inputs);
-  const LongWork planning;
   return executable_->plan(*lease);
 }
 

@@ -22,6 +22,7 @@ struct Settings {
   Buckets buckets;
   std::vector<std::string> disabled;
   std::vector<std::string> notes;
+  ModelMetadata metadata;
 };
 
 struct Contents {
@@ -35,7 +36,7 @@ bool is_tcm(const InputFile& file);
 /// Verifies all that it reads. With `maps`, the weights stay in a shared mapping of `file`.
 Contents read(const std::shared_ptr<const InputFile>& file, int threads, bool maps);
 
-void write(const std::filesystem::path& path, std::span<const Graph* const> graphs,
-           const Settings& settings);
+/// Fills `file` and commits it.
+void write(OutputFile& file, std::span<const Graph* const> graphs, const Settings& settings);
 
 }  // namespace tilecast::tcm

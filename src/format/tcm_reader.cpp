@@ -62,6 +62,22 @@ std::shared_ptr<Storage> read_data(const std::shared_ptr<const InputFile>& file,
   return std::make_shared<Storage>(data, bytes, false);
 }
 
+ModelMetadata read_metadata(const Message<MetadataField>& message) {
+  const auto text = [&](MetadataField field) { return std::string(message.one(field)); };
+  ModelMetadata metadata{text(MetadataField::producer_name),
+                         text(MetadataField::graph_name),
+                         text(MetadataField::domain),
+                         text(MetadataField::description),
+                         text(MetadataField::graph_description),
+                         message.integer(MetadataField::version)};
+  for (const std::string_view bytes : message.all(MetadataField::property)) {
+    const Message<PropertyField> property(bytes);
+    metadata.properties.emplace(property.one(PropertyField::key),
+                                property.one(PropertyField::value));
+  }
+  return metadata;
+}
+
 Settings read_settings(const Message<IndexField>& index) {
   Settings settings{index.integer(IndexField::precision) == 0 ? Precision::exact : Precision::fast};
   for (const std::string_view bytes : index.all(IndexField::bucket)) {
@@ -73,6 +89,7 @@ Settings read_settings(const Message<IndexField>& index) {
     settings.disabled.emplace_back(name);
   }
   for (const std::string_view note : index.all(IndexField::note)) settings.notes.emplace_back(note);
+  settings.metadata = read_metadata(Message<MetadataField>(index.one(IndexField::metadata)));
   return settings;
 }
 

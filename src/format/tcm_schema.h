@@ -30,7 +30,25 @@ inline constexpr std::int64_t kChunkBytes = 256 << 10;
 
 // NOLINTBEGIN(performance-enum-size): protozero's tags have this type.
 using Tag = protozero::pbf_tag_type;
-enum class IndexField : Tag { graph = 1, chunk_hashes, precision, bucket, disabled, note };
+enum class IndexField : Tag {
+  graph = 1,
+  chunk_hashes,
+  precision,
+  bucket,
+  disabled,
+  note,
+  metadata
+};
+enum class MetadataField : Tag {
+  producer_name = 1,
+  graph_name,
+  domain,
+  description,
+  graph_description,
+  version,
+  property
+};
+enum class PropertyField : Tag { key = 1, value };
 enum class BucketField : Tag { key = 1, sizes };
 enum class GraphField : Tag { input = 1, dim, node, output };
 enum class PortField : Tag { name = 1, dtype, ranked, axis_sizes, axis_name, node, fallback };

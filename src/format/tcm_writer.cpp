@@ -209,6 +209,21 @@ class GraphWriter {
   int64_t dims_written_ = 0;
 };
 
+void write_metadata(pbf_builder<IndexField>& index, const ModelMetadata& metadata) {
+  pbf_builder<MetadataField> message(index, IndexField::metadata);
+  message.add_string(MetadataField::producer_name, metadata.producer_name);
+  message.add_string(MetadataField::graph_name, metadata.graph_name);
+  message.add_string(MetadataField::domain, metadata.domain);
+  message.add_string(MetadataField::description, metadata.description);
+  message.add_string(MetadataField::graph_description, metadata.graph_description);
+  message.add_sint64(MetadataField::version, metadata.version);
+  for (const auto& [key, value] : metadata.properties) {
+    pbf_builder<PropertyField> property(message, MetadataField::property);
+    property.add_string(PropertyField::key, key);
+    property.add_string(PropertyField::value, value);
+  }
+}
+
 void write_settings(pbf_builder<IndexField>& index, const Settings& settings) {
   index.add_sint64(IndexField::precision, static_cast<int64_t>(settings.precision));
   for (const auto& [key, sizes] : settings.buckets) {
@@ -218,13 +233,12 @@ void write_settings(pbf_builder<IndexField>& index, const Settings& settings) {
   }
   for (const std::string& name : settings.disabled) index.add_string(IndexField::disabled, name);
   for (const std::string& note : settings.notes) index.add_string(IndexField::note, note);
+  write_metadata(index, settings.metadata);
 }
 
 }  // namespace
 
-void write(const std::filesystem::path& path, std::span<const Graph* const> graphs,
-           const Settings& settings) {
-  OutputFile file(path);
+void write(OutputFile& file, std::span<const Graph* const> graphs, const Settings& settings) {
   Header header{kMagic, kVersion};
   file.write(std::as_bytes(std::span(&header, 1)));
 

@@ -226,6 +226,8 @@ GraphProto parse_graph(std::string_view message) {
   for (pbf_reader field = fields(message); field.next();) {
     switch (field.tag_and_type()) {
       case bytes(1): graph.nodes.push_back(parse_node(view(field))); break;
+      case bytes(2): graph.name = view(field); break;
+      case bytes(10): graph.description = view(field); break;
       case bytes(5): graph.initializers.push_back(parse_tensor(view(field))); break;
       case bytes(11): graph.inputs.push_back(parse_value(view(field))); break;
       case bytes(12): graph.outputs.push_back(parse_value(view(field))); break;
@@ -244,8 +246,12 @@ ModelProto parse_model(std::string_view message) {
       case number(1): model.ir_version = field.get_int64(); break;
       case bytes(2): model.producer = view(field); break;
       case bytes(3): model.producer_version = view(field); break;
+      case bytes(4): model.domain = view(field); break;
+      case number(5): model.version = field.get_int64(); break;
+      case bytes(6): model.description = view(field); break;
       case bytes(7): model.graph = parse_graph(view(field)); break;
       case bytes(8): parse_opset(view(field), model.opsets); break;
+      case bytes(14): model.properties.insert(parse_entry(view(field))); break;
       case bytes(25): parse_function(view(field), model); break;
       default: field.skip();
     }

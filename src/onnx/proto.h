@@ -59,6 +59,7 @@ struct ValueProto {
 };
 
 struct GraphProto {
+  std::string_view name, description;
   std::vector<NodeProto> nodes;
   std::vector<TensorProto> initializers;
   std::vector<ValueProto> inputs, outputs, values;
@@ -77,7 +78,9 @@ struct FunctionProto {
 
 struct ModelProto {
   int64_t ir_version = 0;
-  std::string_view producer, producer_version;
+  std::string_view producer, producer_version, domain, description;
+  int64_t version = 0;
+  std::map<std::string_view, std::string_view> properties;
   Opsets opsets;
   std::optional<GraphProto> graph;
   /// By domain, name and overload.

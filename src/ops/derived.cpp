@@ -2,6 +2,7 @@
 #include "ops/derived.h"
 
 #include "base/shared_lock.h"
+#include "base/watch.h"
 #include "ops/eager.h"
 #include "tensor/transfer.h"
 
@@ -10,6 +11,9 @@ namespace tilecast {
 Tensor DerivedWeights::get(const Op& op, const Tensor& weights, int threads) {
   const std::pair key(weights.data_ptr(), to_string(op) + to_string(weights.shape()));
   if (const auto lock = lock_shared_state(); entries_.contains(key)) return entries_.at(key);
+  const std::lock_guard once(making_);
+  if (const auto lock = lock_shared_state(); entries_.contains(key)) return entries_.at(key);
+  const Watch::Pause whole;
   const Tensor made = evaluate(op, {&weights, 1}, threads, [&](int64_t bytes) {
     const auto lock = lock_shared_state();
     return arena_.allocate(bytes);

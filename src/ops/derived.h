@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "base/memory.h"
+#include "base/shared_lock.h"
 #include "ops/op.h"
 
 namespace tilecast {
@@ -27,6 +28,7 @@ class DerivedWeights {
 
   std::map<std::pair<const void*, std::string>, Upload> uploads_;
   std::map<std::pair<const void*, std::string>, Tensor> entries_;
+  LongLock making_;  // The arena would never take back a form that two threads made.
   WeightArena arena_;
 };
 

@@ -3,7 +3,10 @@
 
 #include <algorithm>
 
+#include "base/cpu.h"
 #include "base/float_mode.h"
+#include "base/long_work.h"
+#include "base/watch.h"
 #include "runtime/control.h"
 #include "runtime/device_executor.h"
 #include "runtime/plan_trace.h"
@@ -29,12 +32,31 @@ Algorithms device_algorithms(Algorithms algorithms) {
 
 }  // namespace
 
+/// What one call holds. It starts as a brief one, which keeps the host's lock and takes no seat.
+class Executable::Turn {
+ public:
+  explicit Turn(ArenaPool& arenas) : loan_(arenas) {}
+
+  void lengthen() {
+    if (working_) return;
+    working_.emplace();
+    signals_.emplace();
+  }
+  std::byte* arena(int64_t bytes) { return loan_.fit(bytes, working_.has_value()); }
+
+ private:
+  std::optional<LongWork> working_;  // Ends last, since it may wait for the host's lock.
+  std::optional<Watch> signals_;
+  ArenaPool::Loan loan_;
+};
+
 Executable::Executable(std::unique_ptr<const Graph> graph, const Algorithms& algorithms,
-                       Device device)
+                       Device device, std::shared_ptr<ArenaPool> arenas)
     : graph_(std::move(graph)),
       staged_(*graph_),
       algorithms_(algorithms),
       device_(device),
+      arenas_(arenas ? std::move(arenas) : std::make_shared<ArenaPool>(graph_->threads())),
       plans_(kShapesKept * staged_.stages.size()) {
   idle_.reserve(kWorkspacesKept);
 }
@@ -48,7 +70,7 @@ void Executable::prepare(std::span<const Dims> shapes) {
   }
   workspace->plan = find_plan(0, *workspace);
   prepared_[workspace->key] = workspace->plan;
-  if (device_ == Device::cpu) workspace->reserve();
+  if (device_ == Device::cpu) Turn(*arenas_).arena(workspace->plan->arena.bytes);
 }
 
 Executable::Lease Executable::borrow() const {
@@ -66,6 +88,7 @@ Executable::Lease Executable::borrow() const {
 void Executable::GiveBack::operator()(Workspace* workspace) const {
   std::unique_ptr<Workspace> owned(workspace);
   owned->slots.clear();
+  owned->targets.clear();
   owned->rolling = {};
   owned->plan = nullptr;
   const auto lock = lock_shared_state();
@@ -75,24 +98,32 @@ void Executable::GiveBack::operator()(Workspace* workspace) const {
 void Executable::run(std::span<Workspace* const> workspaces) const {
   const TracedCall call("run");
   const int stages = count(staged_.stages);
+  Turn turn(*arenas_);
+  const Workspace& first = *workspaces.front();
+  if (stages > 1 || workspaces.size() > 1 || first.device != Device::cpu ||
+      !first.rolling.empty()) {
+    turn.lengthen();
+  }
   if (!staged_.has_loops) {
-    for (int stage = 0; stage < stages; ++stage) run_stage(stage, workspaces);
+    for (int stage = 0; stage < stages; ++stage) run_stage(stage, workspaces, turn);
     return;
   }
   for (Workspace* const& workspace : workspaces) {
     StageWalk walk(staged_, workspace->slots);
     for (int stage = 0; stage < stages; stage = walk.after(stage))
-      run_stage(stage, {&workspace, 1});
+      run_stage(stage, {&workspace, 1}, turn);
   }
 }
 
 std::vector<std::shared_ptr<const Plan>> Executable::plan(Workspace& workspace) const {
   std::vector<std::shared_ptr<const Plan>> plans;
+  Turn turn(*arenas_);
+  turn.lengthen();
   StageWalk walk(staged_, workspace.slots);
   for (int stage = 0;; stage = walk.after(stage)) {
     if (stage == count(plans)) plans.push_back(find_plan(stage, workspace));
     if (plans.size() == staged_.stages.size()) return plans;
-    run_stage(stage, std::array{&workspace});
+    run_stage(stage, std::array{&workspace}, turn);
   }
 }
 
@@ -120,6 +151,7 @@ std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspac
     return found->second;
   }
   return plans_.get(key, [&] {
+    const LongWork planning;
     return make_plan(
         staged_, staged_.stages[stage], workspace.slots, graph_->dims().evaluate(key),
         Schedule(graph_->threads(), on_cpu ? algorithms_ : device_algorithms(algorithms_),
@@ -134,20 +166,29 @@ void Executable::run_on_device(int stage, Workspace& workspace) const {
   workspace.on_device->run(staged_, staged_.stages[stage], workspace);
 }
 
-void Executable::run_stage(int stage, std::span<Workspace* const> workspaces) const {
+void Executable::run_stage(int stage, std::span<Workspace* const> workspaces, Turn& turn) const {
+  Watch::check();
   const FloatMode mode(Denormals::keep);
   if (workspaces.front()->device != Device::cpu) {
     for (Workspace* workspace : workspaces) run_on_device(stage, *workspace);
     return;
   }
+  const auto run_each_alone = [&] {
+    for (Workspace* const& workspace : workspaces) run_stage(stage, {&workspace, 1}, turn);
+  };
   // A profile follows one plan at a time.
-  if (workspaces.size() > 1 && tracing()) {
-    for (Workspace* const& workspace : workspaces) run_stage(stage, {&workspace, 1});
-    return;
-  }
+  if (workspaces.size() > 1 && tracing()) return run_each_alone();
+  int64_t bytes = 0;
   for (Workspace* workspace : workspaces) {
     workspace->plan = find_plan(stage, *workspace);
-    workspace->bind(staged_.stages[stage]);
+    bytes = round_up(bytes, kCacheLine) + workspace->plan->arena.bytes;
+  }
+  if (workspaces.size() > 1 && !arenas_->can_hold(bytes)) return run_each_alone();
+  if (!workspaces.front()->plan->brief) turn.lengthen();
+  std::byte* const arena = turn.arena(bytes);
+  for (int64_t offset = 0; Workspace * workspace : workspaces) {
+    workspace->bind(staged_.stages[stage], arena + offset);
+    offset += round_up(workspace->plan->arena.bytes, kCacheLine);
   }
   const PlanTrace trace(*this, *workspaces.front()->plan);
   execute(staged_, workspaces, graph_->threads());

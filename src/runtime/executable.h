@@ -9,6 +9,7 @@
 
 #include "ops/blaze.h"
 #include "ops/derived.h"
+#include "runtime/arena_pool.h"
 #include "runtime/executor.h"
 
 namespace tilecast {
@@ -16,9 +17,10 @@ namespace tilecast {
 /// Any number of threads may run it at once.
 class Executable {
  public:
-  /// Takes the graph as it is. Nothing may change it afterwards.
+  /// Takes the graph as it is. Nothing may change it afterwards. Without `arenas` it has a pool of
+  /// its own.
   explicit Executable(std::unique_ptr<const Graph> graph, const Algorithms& algorithms = {},
-                      Device device = Device::cpu);
+                      Device device = Device::cpu, std::shared_ptr<ArenaPool> arenas = nullptr);
 
   /// Plans for contiguous inputs of these shapes, and keeps the plan for good. Not while it runs.
   void prepare(std::span<const Dims> shapes);
@@ -36,14 +38,14 @@ class Executable {
     void operator()(Workspace* workspace) const;
   };
   using Lease = std::unique_ptr<Workspace, GiveBack>;
-  /// How many workspaces are kept. More callers than this at once allocate their arenas afresh.
+  /// How many workspaces are kept. More callers than this at once make theirs afresh.
   static constexpr int kWorkspacesKept = 16;
 
   /// A workspace whose slots are empty.
   Lease borrow() const;
 
   /// Fills the output slots of each workspace from its input slots, which must fit the graph's
-  /// inputs.
+  /// inputs. Unless the work is brief, it is LongWork and waits for its turn in the pool.
   void run(std::span<Workspace* const> workspaces) const;
   void run(const Lease& workspace) const { run(std::array{workspace.get()}); }
   /// The size of the first stage's arena for the input slots.
@@ -55,9 +57,11 @@ class Executable {
   std::vector<std::shared_ptr<const Plan>> plan(Workspace& workspace) const;
 
  private:
+  class Turn;
+
   std::shared_ptr<const Plan> find_plan(int stage, Workspace& workspace) const;
   void run_on_device(int stage, Workspace& workspace) const;
-  void run_stage(int stage, std::span<Workspace* const> workspaces) const;
+  void run_stage(int stage, std::span<Workspace* const> workspaces, Turn& turn) const;
 
   static inline std::atomic<int> made_ = 0;
   int id_ = made_++;
@@ -65,6 +69,7 @@ class Executable {
   StagedGraph staged_;
   Algorithms algorithms_;
   Device device_;
+  std::shared_ptr<ArenaPool> arenas_;
   std::map<std::vector<int64_t>, std::shared_ptr<const Plan>> prepared_;
   mutable DerivedWeights derived_;
   mutable BlazeCache<Plan> plans_;

@@ -61,19 +61,8 @@ int next_origin(const Workspace* workspace) {
 
 }  // namespace
 
-void Workspace::reserve() {
-  if (arena_bytes >= plan->arena.bytes) return;
-  // Untouched pages cost nothing, and a run of growing shapes should not start anew each time.
-  const int64_t bytes = plan->arena.bytes + plan->arena.bytes / 4;
-  arena = nullptr;
-  arena_bytes = 0;
-  arena = allocate_unpooled(bytes);
-  arena_bytes = bytes;
-}
-
-void Workspace::bind(const Stage& stage) {
-  reserve();
-  base = arena.get();
+void Workspace::bind(const Stage& stage, std::byte* arena) {
+  base = arena;
   next_round = 0;
   addresses.resize(plan->buffers.size());
   for (int i = 0; i < count(addresses); ++i) {
@@ -86,9 +75,15 @@ void Workspace::bind(const Stage& stage) {
   }
   for (int i = 0; i < count(stage.outputs); ++i) {
     const auto& [buffer, dtype, layout, host] = plan->outputs[i];
-    auto storage = host >= 0 ? slots[host].storage() : Storage::fresh(plan->buffers[buffer].bytes);
-    addresses[buffer] =
-        address_of(slots[stage.outputs[i].slot] = {std::move(storage), dtype, layout});
+    const int slot = stage.outputs[i].slot;
+    if (!targets.empty() && targets[slot].defined() && targets[slot].shape() == layout.shape) {
+      slots[slot] = targets[slot];
+    } else {
+      slots[slot] = {
+          host >= 0 ? slots[host].storage() : Storage::fresh(plan->buffers[buffer].bytes), dtype,
+          layout};
+    }
+    addresses[buffer] = address_of(slots[slot]);
   }
 }
 

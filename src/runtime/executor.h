@@ -5,7 +5,6 @@
 #include <span>
 #include <vector>
 
-#include "base/memory.h"
 #include "runtime/rolling_plan.h"
 
 namespace tilecast {
@@ -23,21 +22,19 @@ struct Workspace {
 
   Device device = Device::cpu;
   std::vector<Tensor> slots;  ///< The graph's inputs, then its outputs, then inner values.
+  /// Unless empty: by slot, the caller's contiguous tensor for an output, or an undefined one.
+  std::vector<Tensor> targets;
   std::vector<int64_t> key;
   std::span<RollingPlan> rolling;     ///< Unless empty, the caller's own plan for each stage.
   std::shared_ptr<const Plan> plan;   ///< Of the stage that is running.
   std::vector<std::byte*> addresses;  ///< Of its buffers.
   int next_round = 0;
   std::vector<Share> shares;
-  Block arena;
-  int64_t arena_bytes = 0;
   std::shared_ptr<DeviceExecutor> on_device;  ///< It has an arena of its own.
   std::byte* base = nullptr;                  ///< Of the arena that is in use.
 
-  /// Makes the arena large enough for the plan.
-  void reserve();
   /// Allocates the stage's outputs, and finds the address of every buffer.
-  void bind(const Stage& stage);
+  void bind(const Stage& stage, std::byte* arena);
 };
 
 /// Runs each workspace's plan. The steps for one node go together for all of them, so that its

@@ -2,6 +2,7 @@
 #include "runtime/plan.h"
 
 #include "base/text.h"
+#include "ops/plugin_op.h"
 #include "runtime/placement.h"
 #include "runtime/planner.h"
 
@@ -33,6 +34,22 @@ void compact(Plan& plan) {
   for (Plan::Output& output : plan.outputs) output.buffer = numbers[output.buffer];
 }
 
+bool is_brief(const StagedGraph& graph, const Plan& plan) {
+  // In nanoseconds, as for one core with operands in L2.
+  constexpr int64_t kBrief = 20'000;
+  constexpr int64_t kStep = 100;
+  constexpr int64_t kFlopsInOne = 40;
+  constexpr int64_t kBytesInOne = 20;
+  int64_t time = 0;
+  for (const Step& step : plan.steps) {
+    time += kStep + step.kernel.flops / kFlopsInOne + step.traffic.bytes / kBytesInOne;
+    // Nothing bounds the time that a plugin takes.
+    if (time > kBrief || graph.entries[step.origin].node->op.as<PluginOp>() != nullptr)
+      return false;
+  }
+  return true;
+}
+
 }  // namespace
 
 Plan make_plan(const StagedGraph& graph, const Stage& stage, std::span<const Tensor> slots,
@@ -43,6 +60,7 @@ Plan make_plan(const StagedGraph& graph, const Stage& stage, std::span<const Ten
   compact(plan);
   plan.rounds = find_rounds(plan.steps, threads > 1 && algorithms.parallel_steps);
   place_buffers(plan, threads);
+  plan.brief = is_brief(graph, plan);
   return plan;
 }
 

@@ -25,6 +25,8 @@ struct Plan {
   std::vector<Output> outputs;   ///< One for each of the stage's.
   std::vector<Range> rounds;     ///< The steps in order. Those of one round run side by side.
   ArenaSize arena;
+  /// Whether it is over sooner than another thread could be woken to take the caller's place.
+  bool brief = false;
   std::vector<std::pair<int, std::string_view>> notes;  ///< A node, and why it takes a slow path.
 };
 

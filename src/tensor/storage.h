@@ -4,10 +4,10 @@
 #include <tilecast/tensor.h>
 
 #include <atomic>
-#include <mutex>
 #include <utility>
 
 #include "base/memory.h"
+#include "base/shared_lock.h"
 
 namespace tilecast {
 
@@ -20,7 +20,7 @@ struct Deferral {
   Tensor source;                         ///< Its elements in row-major order are the copy's.
   Tensor (*copy)(const Tensor& source);  ///< Gives them in new, contiguous memory.
   std::weak_ptr<Storage> target;
-  std::mutex making;
+  LongLock making;
 };
 
 /// Any thread may call it.

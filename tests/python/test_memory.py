@@ -78,8 +78,8 @@ LAYOUTS = {
 }
 
 
-def guarded(x, at_end):
-    """A copy in read-only pages, flush against an unreadable page after or before it."""
+def guarded(x, at_end, writable=False):
+    """A copy in pages of its own, flush against an unreadable page after or before it."""
     page = mmap.PAGESIZE
     body = -(-x.nbytes // page) * page
     pages = mmap.mmap(-1, body + 2 * page)
@@ -88,7 +88,7 @@ def guarded(x, at_end):
     mprotect = ctypes.CDLL(None).mprotect
     mprotect.argtypes = [ctypes.c_void_p, ctypes.c_size_t, ctypes.c_int]
     assert mprotect(start, body + 2 * page, 0) == 0
-    assert mprotect(start + page, body, mmap.PROT_READ) == 0
+    assert mprotect(start + page, body, mmap.PROT_READ | writable * mmap.PROT_WRITE) == 0
     return placed
 
 
