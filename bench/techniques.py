@@ -21,7 +21,10 @@ CASES = (
 )
 TECHNIQUES: dict[str, dict[str, Any]] = {
     "fusion": {"optimize": False},
-    **{name: {"disable": [name]} for name in ("layout", "winograd", "prefetch", "depth_first")},
+    **{
+        name: {"disable": [name]}
+        for name in ("layout", "winograd", "pairs", "prefetch", "depth_first")
+    },
 }
 
 

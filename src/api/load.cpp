@@ -21,6 +21,7 @@ constexpr auto kAlgorithms = std::to_array<std::pair<std::string_view, bool Algo
     {"concat_in_place", &Algorithms::concat_in_place},
     {"depth_first", &Algorithms::depth_first},
     {"layout", &Algorithms::layout},
+    {"pairs", &Algorithms::pairs},
     {"parallel_steps", &Algorithms::parallel_steps},
     {"prefetch", &Algorithms::prefetch},
     {"winograd", &Algorithms::winograd},

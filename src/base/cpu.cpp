@@ -71,7 +71,8 @@ Cpu detect() {
           size_or(cpuinfo_get_l2_cache(0), kCommonL2),
           size_or(cpuinfo_get_l1d_cache(0), kCommonL1),
           size_or(cpuinfo_get_l3_cache(0), 0),
-          isa == Isa::avx512 ? cpuinfo_has_x86_avx512vnni() : avx_vnni};
+          isa == Isa::avx512 ? cpuinfo_has_x86_avx512vnni() : avx_vnni,
+          cpuinfo_get_core(0)->vendor == cpuinfo_vendor_amd};
 }
 
 /// In CPUs. Version 2 keeps "quota period" in one file ("max" for none), version 1 in two (-1).

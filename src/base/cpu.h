@@ -19,6 +19,7 @@ struct Cpu {
   std::int64_t l1_bytes;  ///< For data, of one core.
   std::int64_t l3_bytes;  ///< Of one group of cores that share it; 0 if there is none.
   bool vnni = false;      ///< Whether `isa` comes with the instructions for integer dot products.
+  bool separate_adders = false;  ///< Whether vectors are added apart from the multipliers.
 };
 
 const Cpu& cpu();

@@ -48,10 +48,8 @@ class Dots {
     const float* ahead = tile.ahead + column / kPanel * panel_stride;
     for (int64_t repeat = 0; repeat < tile.repeats; ++repeat) {
       std::array<std::array<Sum, kVectors>, kRows> sums;
-      TC_UNROLL
-      for (int i = 0; i < kRows * kVectors; ++i) {
-        sums[i / kVectors][i % kVectors] = hn::Zero(hn::DFromV<Sum>());
-      }
+      fill(sums, hn::Zero(hn::DFromV<Sum>()));
+      prefetch_c<kRows, kPanels>(tile, {repeat * kRows, column});
       const float* b = tile.b + column / kPanel * panel_stride;
       const float* const* starts = tile.a;
       for (int64_t tap = 0; tap < tile.taps; ++tap, starts += tile.a_tap_step) {

@@ -45,6 +45,9 @@ struct Kernel {
 
   Device device = Device::cpu;
   bool may_fault = false;  ///< Whether a device's kernel may meet bad data, and leave a Fault.
+  /// Whether a task may use what its thread's last one left in the scratch memory. The first int64
+  /// there is 0 when the kernel starts.
+  bool remembers = false;
 };
 
 /// A task that streams this many bytes takes a few microseconds, several times the cost of handing

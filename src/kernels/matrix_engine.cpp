@@ -12,7 +12,9 @@
 
 #include "base/cpu.h"
 #include "base/float_mode.h"
+#include "kernels/depth_passes.h"
 #include "kernels/microkernel_sorted.h"
+#include "kernels/pairs.h"
 #include "kernels/panels.h"
 #include "kernels/quantize.h"
 
@@ -20,8 +22,6 @@ namespace tilecast {
 namespace {
 
 constexpr int64_t kFloat = sizeof(float);
-// This pass's part of B and the next take 192 KiB each, and fit in a 512 KiB L2 together.
-constexpr int64_t kPassDepth = WindowRows::kMaxDepth;
 // A shallow product takes more columns at once, up to this many floats of B, so that C is written
 // in long runs.
 constexpr int64_t kShallowBlock = 16 << 10;
@@ -35,35 +35,10 @@ constexpr int64_t kChannelwiseCost = 4;
 // Fetching a weight from memory takes as long as this many operations, however few rows use it.
 constexpr int64_t kFetchCost = 24;
 
+// A thread stages at most this many words of A for a product in pairs.
+constexpr int64_t kStagedWords = 400 << 10;
+
 enum OperandIndex : std::uint8_t { kC, kA, kB, kFirstExtra };
-
-struct Pass {
-  Range taps;
-  Range depth;  ///< Within each tap.
-  int64_t first_b_row;
-
-  int64_t b_rows() const { return taps.size() * depth.size(); }
-};
-
-/// Passes cut the depth at multiples of `unit`.
-std::vector<Pass> plan_passes(int64_t taps, int64_t depth, int64_t unit,
-                              int64_t most = kPassDepth) {
-  const int64_t most_taps =
-      std::clamp<int64_t>(kPassDepth / std::max<int64_t>(depth, 1), 1, WindowRows::kMaxTaps);
-  const int64_t tap_parts = std::max<int64_t>(1, ceil_div(taps, most_taps));
-  const int64_t units = ceil_div(depth, unit);
-  const int64_t depth_parts = std::max<int64_t>(1, ceil_div(units, (most + unit / 2) / unit));
-  std::vector<Pass> passes;
-  for (int64_t i = 0; i < tap_parts; ++i) {
-    for (int64_t j = 0; j < depth_parts; ++j) {
-      const Range tap_range = even_part(taps, tap_parts, i);
-      const Range part = even_part(units, depth_parts, j);
-      const Range depth_range{part.begin * unit, std::min(part.end * unit, depth)};
-      passes.push_back({tap_range, depth_range, tap_range.begin * depth + depth_range.begin});
-    }
-  }
-  return passes;
-}
 
 /// What follows from the form of a product's operands.
 struct Arithmetic {
@@ -77,9 +52,25 @@ struct Arithmetic {
   bool repeats = false;  ///< Whether the microkernel takes tiles of any width, several at a time.
   /// Unless null, each pass first sorts the rows of its part of B.
   decltype(SortedKernels::sort) sort = nullptr;
+  int64_t tile_columns = kTileColumns;
+  int64_t step_rows = 1;  ///< How many rows of B the microkernel takes between two prefetches.
 };
 
+Arithmetic arithmetic_in_pairs(const Product& p) {
+  const bool int16 = p.int16_depth > 0;
+  return {.microkernel = microkernel_pairs(int16),
+          .algorithm = int16 ? "int16 pairs" : "pairs",
+          .compute = int16 ? DType::int16 : DType::float32,
+          .word_values = int16 ? 2 : 1,
+          .pass_unit = paired_pass_unit(int16),
+          .widen = p.weights.bits() == 16 ? half_kernels(p.weights.kind).widen : nullptr,
+          .repeats = true,
+          .tile_columns = kPairedColumns,
+          .step_rows = 3};
+}
+
 Arithmetic arithmetic_of(const Product& p) {
+  if (p.paired) return arithmetic_in_pairs(p);
   if (p.int16_depth > 0) {
     return {microkernel_int16(), "int16", DType::int16, 2, kQuantBlockWords, nullptr, true};
   }
@@ -125,8 +116,8 @@ class Engine {
     b_rows_ = taps * depth;
     panel_words_ = p_.weights.words(b_rows_);
     passes_ = plan_passes(taps, depth, arithmetic_.pass_unit);
-    const int64_t wide = kShallowBlock / std::max<int64_t>(b_rows_, 1) / kTileColumns;
-    block_columns_ = dot ? std::max<int64_t>(wide, 1) * kTileColumns : columns_;
+    const int64_t wide = kShallowBlock / std::max<int64_t>(b_rows_, 1) / arithmetic_.tile_columns;
+    block_columns_ = dot ? std::max<int64_t>(wide, 1) * arithmetic_.tile_columns : columns_;
     const int64_t fetching = dot && p_.packed ? kFetchCost * b_rows_ * columns_ : 0;
     split(threads, std::max(flops() * (dot ? 1 : kChannelwiseCost), fetching));
     // So few rows have no arithmetic to hide a fetch behind, and the hardware streams B faster.
@@ -138,7 +129,7 @@ class Engine {
   int64_t tasks() const { return tasks_; }
   int64_t flops() const { return 2 * p_.c.numel() * b_rows_; }
   int64_t scratch_bytes() const {
-    return packing_bytes() + sums_bytes() + epilogue_.scratch_bytes();
+    return staged_bytes() + packing_bytes() + sums_bytes() + epilogue_.scratch_bytes();
   }
 
   std::string describe() const {
@@ -156,6 +147,7 @@ class Engine {
     const Range blocks = even_part(blocks_, tasks_, task.index);
     for (int64_t index = blocks.begin; index < blocks.end; ++index) {
       const Block block = locate(index, task);
+      if (p_.paired) stage(block, task.scratch);
       for (int pass = 0; pass < count(passes_); ++pass) run_pass(block, pass, task.scratch);
     }
   }
@@ -166,6 +158,7 @@ class Engine {
     Range columns;
     const float* a;
     const float* b;           ///< The whole matrix.
+    const float* survey;      ///< Of B, in pairs.
     Epilogue::Planes planes;  ///< C and the extras, from row 0 of the columns.
   };
 
@@ -174,16 +167,18 @@ class Engine {
     const int64_t team = std::min<int64_t>(threads, worthwhile);
     column_blocks_ = ceil_div(columns_, block_columns_);
     // With few rows, cutting them would have every thread read all of B.
-    while (block_columns_ > kTileColumns && p_.combine == Combine::dot && rows_ < columns_ &&
-           batch_.numel() * column_blocks_ < 4 * team) {
-      block_columns_ -= kTileColumns;
+    while (block_columns_ > arithmetic_.tile_columns && p_.combine == Combine::dot &&
+           rows_ < columns_ && batch_.numel() * column_blocks_ < 4 * team) {
+      block_columns_ -= arithmetic_.tile_columns;
       column_blocks_ = ceil_div(columns_, block_columns_);
     }
     if (tiles_ == 1 && batch_.numel() == 1 && arithmetic_.repeats) {
       column_blocks_ = std::min(round_up(column_blocks_, team), ceil_div(columns_, kPanel));
     }
     const int64_t others = batch_.numel() * column_blocks_;
-    row_blocks_ = even_row_blocks(tiles_, kBlockTiles, others, team);
+    const int64_t stageable = p_.paired ? kStagedWords / (kTileRows * b_rows_) : kBlockTiles;
+    row_blocks_ =
+        even_row_blocks(tiles_, std::clamp<int64_t>(stageable, 8, kBlockTiles), others, team);
     // Where B is the smaller part of the traffic, each thread keeps to its rows, which it has just
     // written and will read again in the next layer.
     if (batch_.numel() == 1 && b_rows_ * columns_ < rows_ * (b_rows_ + columns_)) {
@@ -214,6 +209,43 @@ class Engine {
     tasks_ = by_bands ? blocks_ / (columns_first_ ? row_blocks_ : column_blocks_)
                       : std::clamp<int64_t>(flops() / kTaskFlops, 1, blocks_);
   }
+
+  // The scratch memory of a product in pairs starts with a line that says which rows are staged.
+  // Then come those rows for each pass. An odd number of lines keeps them in different cache sets.
+  int64_t staged_pitch() const {
+    return round_up(passes_.front().depth.size(), 2 * kPanel) + kStagedHeader;
+  }
+  int64_t staged_offset(int64_t pass) const {
+    return kCacheLine + pass * ceil_div(tiles_, row_blocks_) * kTileRows * staged_pitch() * kFloat;
+  }
+  float* staged_rows(std::byte* scratch, int pass) const {
+    return reinterpret_cast<float*>(scratch + staged_offset(pass)) + kStagedHeader;
+  }
+  Survey survey_of(const Block& block, int pass) const {
+    return Survey::of_pass(block.survey, p_.int16_depth > 0, columns_, pass);
+  }
+
+  /// Stages the block's rows, unless this thread's last block had the same.
+  void stage(const Block& block, std::byte* scratch) const {
+    if (std::exchange(*reinterpret_cast<int64_t*>(scratch), block.tiles.end) == block.tiles.end)
+      return;
+    const Range rows{even_part(rows_, tiles_, block.tiles.begin).begin,
+                     even_part(rows_, tiles_, block.tiles.end - 1).end};
+    const int64_t stride = p_.a.strides[p_.a.rank() - 2];
+    for (int pass = 0; pass < count(passes_); ++pass) {
+      const Pass& now = passes_[pass];
+      stage_for_pairs({.out = staged_rows(scratch, pass),
+                       .pitch = staged_pitch(),
+                       .in = block.a + rows.begin * stride + now.depth.begin,
+                       .stride = stride,
+                       .rows = rows.size(),
+                       .depth = now.depth.size(),
+                       .int16_depth = now.share_of(p_.int16_depth)},
+                      survey_of(block, pass));
+    }
+  }
+
+  int64_t staged_bytes() const { return p_.paired ? staged_offset(count(passes_)) : 0; }
 
   int64_t packing_bytes() const {
     if (arithmetic_.sort != nullptr) {
@@ -252,6 +284,7 @@ class Engine {
     block.columns = columns_of(index % column_blocks_);
     block.a = task.operand<float>(kA) + offsets[kA];
     block.b = task.operand<float>(kB) + offsets[kB] / (p_.weights.bits() == 16 ? 2 : 1);
+    if (p_.paired) block.survey = task.operand<float>(kFirstExtra + count(p_.extras));
     const auto plane = [&](int operand, const Layout& layout, int64_t size) {
       const Plane whole{task.data[operand] + offsets[operand] * size,
                         layout.strides[layout.rank() - 2], layout.strides.back()};
@@ -322,6 +355,14 @@ class Engine {
     return p_.prefetches && tiles_ > 1 ? p_.weights.words(next.b_rows()) : 0;
   }
 
+  static void point_at_rows(Tile& tile, WindowRows::Table& table, const float* first,
+                            int64_t row_stride, int64_t most) {
+    for (int64_t r = 0; r < tile.rows; ++r) table.taps[r] = first + r * row_stride;
+    tile.a = table.taps.data();
+    tile.repeats = most;
+    tile.a_advance = tile.rows * row_stride;
+  }
+
   /// Points the tile at A, and at up to `most` tiles if they follow evenly.
   void point_at_a(Tile& tile, WindowRows::Table& table, const Block& block, const Pass& pass,
                   int64_t first_row, int64_t most) const {
@@ -330,25 +371,25 @@ class Engine {
       return;
     }
     tile.a_stride = p_.a.strides.back();
-    const float* a = block.a + pass.depth.begin * tile.a_stride;
     const int64_t row_stride = p_.a.strides[p_.a.rank() - 2];
-    for (int64_t r = 0; r < tile.rows; ++r) table.taps[r] = a + (first_row + r) * row_stride;
-    tile.a = table.taps.data();
-    tile.repeats = most;
-    tile.a_advance = tile.rows * row_stride;
+    point_at_rows(tile, table, block.a + pass.depth.begin * tile.a_stride + first_row * row_stride,
+                  row_stride, most);
   }
 
   void run_pass(const Block& block, int pass, std::byte* scratch) const {
     const Pass& now = passes_[pass];
     const bool last = pass + 1 == count(passes_);
-    Tile tile{
-        .columns = block.columns.size(),
-        .depth = now.depth.size(),
-        .int16_depth = std::clamp<int64_t>(p_.int16_depth - now.depth.begin, 0, now.depth.size()),
-        .weights = &p_.weights};
+    Tile tile{.columns = block.columns.size(),
+              .depth = now.depth.size(),
+              .int16_depth = now.share_of(p_.int16_depth),
+              .weights = &p_.weights};
+    const float* const staged = p_.paired ? staged_rows(scratch, pass) : nullptr;
+    scratch += staged_bytes();
     const int64_t to_prefetch = point_at_b(tile, block, pass, scratch);
-    const int64_t b_rows = std::max<int64_t>(now.b_rows(), 1);
-    tile.ahead_step = std::min(kPanel, ceil_div(to_prefetch, block.tiles.size() * b_rows));
+    const int64_t steps = std::max<int64_t>(now.b_rows() / arithmetic_.step_rows, 1);
+    tile.ahead_step = std::min(kPanel, ceil_div(to_prefetch, block.tiles.size() * steps));
+    tile.fetches_c = p_.prefetches && now.b_rows() >= 32 && !epilogue_.of_integers();
+    if (p_.paired) tile.survey = survey_of(block, pass).record(block.columns.begin / kPanel);
     const float* const ahead = tile.ahead;
 
     // The tiles are those of even_part, without its divisions.
@@ -356,8 +397,10 @@ class Engine {
     const int64_t long_tiles = rows_ % tiles_;
     const int64_t first_row = even_part(rows_, tiles_, block.tiles.begin).begin;
     const std::optional<IntegerEpilogue>& integer = epilogue_.of_integers();
+    // With AVX-512 a block is often one tile wide, and then reads each row of A once.
+    const bool rereads = tile.columns > arithmetic_.tile_columns || cpu().isa != Isa::avx512;
     const int64_t strip_rows =
-        kStripFloats / std::max(integer ? sums_stride() : tile.columns, tile.depth);
+        kStripFloats / std::max(integer ? sums_stride() : tile.columns, rereads ? tile.depth : 1);
     const int64_t strip = arithmetic_.repeats ? std::max<int64_t>(strip_rows / kTileRows, 1) : 1;
     const auto planes_at = [&](int64_t row) {
       Epilogue::Planes planes;
@@ -377,7 +420,7 @@ class Engine {
     for (int64_t index = block.tiles.begin; index < block.tiles.end; index += tile.repeats) {
       const int64_t row = unfinished.end;
       tile.rows = short_tile + (index < long_tiles ? 1 : 0);
-      const int64_t prefetched = (index - block.tiles.begin) * b_rows * tile.ahead_step;
+      const int64_t prefetched = (index - block.tiles.begin) * steps * tile.ahead_step;
       if (prefetched < to_prefetch) {
         tile.ahead = ahead + prefetched;
       } else {
@@ -385,7 +428,13 @@ class Engine {
         tile.ahead_step = 0;
       }
       const int64_t alike = std::min(block.tiles.end, index < long_tiles ? long_tiles : tiles_);
-      point_at_a(tile, table, block, now, row, std::min(strip, alike - index));
+      const int64_t most = std::min(strip, alike - index);
+      if (p_.paired) {
+        point_at_rows(tile, table, staged + (row - first_row) * staged_pitch(), staged_pitch(),
+                      most);
+      } else {
+        point_at_a(tile, table, block, now, row, most);
+      }
       unfinished.end += tile.rows * tile.repeats;
       if (integer) {
         tile.c = sums_at(row).as<float>();
@@ -423,6 +472,7 @@ class Engine {
 }  // namespace
 
 Kernel product_kernel(std::string_view name, Product product, Epilogue epilogue, int threads) {
+  const bool paired = product.paired;
   const bool matrix = product.combine == Combine::dot;
   const auto engine =
       std::make_shared<const Engine>(std::move(product), std::move(epilogue), threads);
@@ -430,12 +480,12 @@ Kernel product_kernel(std::string_view name, Product product, Epilogue epilogue,
           .tasks = engine->tasks(),
           .scratch_bytes = engine->scratch_bytes(),
           .flops = engine->flops() * engine->arithmetic().word_values,
-
           .run = [engine](const Task& task) { engine->run(task); },
           .algorithm = engine->arithmetic().algorithm,
           .compute = engine->arithmetic().compute,
           .matrix = matrix,
-          .loops = [&described = *engine] { return described.describe(); }};
+          .loops = [&described = *engine] { return described.describe(); },
+          .remembers = paired};
 }
 
 }  // namespace tilecast

@@ -30,6 +30,8 @@ struct Product {
   std::vector<int64_t> b_taps;
   std::vector<Layout> extras;  ///< The epilogue's other inputs, each in the shape of C.
   Tiling tiling = {};          ///< Its axes are the depth, the rows and the columns.
+  /// Whether it is multiplied in pairs. The survey of B then follows the extras.
+  bool paired = false;
 };
 
 /// `threads` shapes the tasks, but not the order of any sum.

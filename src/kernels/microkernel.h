@@ -51,6 +51,7 @@ struct Tile {
   const float* b;
   int64_t panel_stride;
   const WeightFormat* weights = nullptr;  ///< Of B, for the microkernel of codes.
+  const float* survey = nullptr;  ///< The record of B's first panel, for a product in pairs.
   /// Panels like B's to prefetch, of which each row of B moves on by `ahead_step` floats.
   const float* ahead;
   int64_t ahead_step = 0;
@@ -60,6 +61,7 @@ struct Tile {
   /// Added to the result in order, up to the first that is null; a maximum takes them in as
   /// further taps. They may be C itself.
   std::array<Addend, 2> addends;
+  bool fetches_c = false;  ///< Whether C and the addends are worth prefetching.
   bool clamps = false;
   float low;
   float high;
@@ -70,6 +72,8 @@ using Microkernel = void (*)(const Tile&);
 Microkernel microkernel(Combine combine);
 /// The dot product of rows in the form of kernels/quantize.h, which must have a stride of 1.
 Microkernel microkernel_int16();
+/// Whether that is faster than float32 on this CPU.
+bool int16_gains();
 
 /// For A of unsigned bytes, four to each of its words. The dot product takes words of four signed
 /// bytes of B, and the depthwise form an int32 for each column. Both store int32 sums in whole

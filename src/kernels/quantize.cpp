@@ -20,12 +20,11 @@ namespace {
 // With both norms at most this, and rounding adding at most 8 to each, Cauchy-Schwarz keeps the
 // sum of a block's products within int32.
 constexpr float kLongest = 46200;
-constexpr float kLargest = 32767;
 
 /// For a block whose squares leave the range of float32. An infinity becomes 1 under an infinite
 /// scale, so that the product gets its sign; two of them, or a NaN, make it NaN.
-HWY_NOINLINE void quantize_extreme(float* out, const float* in, const float* factors,
-                                   int64_t size) {
+HWY_NOINLINE void quantize_extreme(float* out, const float* in, const float* factors, int64_t size,
+                                   float limit) {
   const auto value = [&](int64_t i) { return static_cast<double>(in[i]) * factors[i]; };
   double squares = 0;
   double largest = 0;
@@ -35,7 +34,7 @@ HWY_NOINLINE void quantize_extreme(float* out, const float* in, const float* fac
     largest = std::max(largest, std::abs(value(i)));
     infinities += std::isinf(value(i)) ? 1 : 0;
   }
-  const double scale = std::max(std::sqrt(squares) / kLongest, largest / kLargest);
+  const double scale = std::max(std::sqrt(squares) / kLongest, largest / limit);
   std::array<std::int16_t, kQuantBlock> steps{};
   for (int64_t i = 0; i < size && scale > 0; ++i) {
     steps[i] = static_cast<std::int16_t>(std::isinf(value(i)) ? std::copysign(1, value(i))
@@ -45,37 +44,71 @@ HWY_NOINLINE void quantize_extreme(float* out, const float* in, const float* fac
   std::memcpy(out + 1, steps.data(), round_up(size, 16) * sizeof steps[0]);
 }
 
-HWY_INLINE void quantize_block(float* out, const float* in, const float* factors, int64_t size) {
-  F squares = splat(0);
-  F largest = squares;
-  for_each_place(size, [&](auto place) HWY_ATTR {
-    const F x = place.load(in) * place.load(factors);
-    squares = hn::MulAdd(x, x, squares);
-    largest = hn::Max(largest, hn::Abs(x));
-  });
-  const float sum = sum_of_lanes(squares);
-  const float most = max_of_lanes(largest);
-  const bool is_zero = most == 0 && sum == 0;
-  const bool is_moderate = 0x1p-80F < sum && sum < 0x1p80F;
-  if (!is_zero && !is_moderate) {
-    quantize_extreme(out, in, factors, size);
-    return;
+struct Block {
+  float* out;
+  const float* in;
+  const float* factors;
+  int64_t size;
+
+  HWY_INLINE F at(auto place) const { return place.load(in) * place.load(factors); }
+};
+
+/// So many blocks go through each stage together, since a stage waits long for the one before.
+constexpr int64_t kBatch = 16;
+
+void quantize_blocks(std::span<const Block> blocks, float limit) {
+  std::array<float, kBatch> sums{}, largest{}, scales, inverses;
+  for (int i = 0; i < count(blocks); ++i) {
+    F squares = splat(0);
+    F most = squares;
+    for_each_place(blocks[i].size, [&](auto place) HWY_ATTR {
+      const F x = blocks[i].at(place);
+      squares = hn::MulAdd(x, x, squares);
+      most = hn::Max(most, hn::Abs(x));
+    });
+    sums[i] = sum_of_lanes(squares);
+    largest[i] = max_of_lanes(most);
   }
-  out[0] = std::max(std::sqrt(sum) * (1 / kLongest), most * (1 / kLargest));
-  const F inverse = splat(is_zero ? 0 : 1 / out[0]);
-  const hn::Rebind<std::int16_t, IntTag> shorts;
-  auto* steps = reinterpret_cast<std::int16_t*>(out + 1);
-  if (size % 16 != 0) std::memset(steps + size / 16 * 16, 0, 16 * sizeof *steps);
-  for_each_place(size, [&](auto place) HWY_ATTR {
-    const F x = place.load(in) * place.load(factors);
-    hn::StoreU(hn::DemoteTo(shorts, hn::NearestInt(x * inverse)), shorts, steps + place.at);
-  });
+  for (int64_t i = 0; i < kBatch; i += kLanes) {
+    const F scale =
+        hn::Max(hn::Sqrt(load(&sums[i])) * splat(1 / kLongest), load(&largest[i]) / splat(limit));
+    store(scale, &scales[i]);
+    store(hn::IfThenZeroElse(scale == splat(0), splat(1) / scale), &inverses[i]);
+  }
+  for (int i = 0; i < count(blocks); ++i) {
+    const Block block = blocks[i];
+    const bool is_zero = largest[i] == 0 && sums[i] == 0;
+    const bool is_moderate = 0x1p-80F < sums[i] && sums[i] < 0x1p80F;
+    if (!is_zero && !is_moderate) {
+      quantize_extreme(block.out, block.in, block.factors, block.size, limit);
+      continue;
+    }
+    block.out[0] = scales[i];
+    const F inverse = splat(inverses[i]);
+    const hn::Rebind<std::int16_t, IntTag> shorts;
+    auto* steps = reinterpret_cast<std::int16_t*>(block.out + 1);
+    if (block.size % 16 != 0) std::memset(steps + block.size / 16 * 16, 0, 16 * sizeof *steps);
+    for_each_place(block.size, [&](auto place) HWY_ATTR {
+      hn::StoreU(hn::DemoteTo(shorts, hn::NearestInt(block.at(place) * inverse)), shorts,
+                 steps + place.at);
+    });
+  }
 }
 
-void quantize_row(float* out, const float* in, const float* factors, int64_t size) {
-  for (int64_t at = 0; at < size; at += kQuantBlock, out += kQuantBlockWords) {
-    quantize_block(out, in + at, factors + at, std::min(kQuantBlock, size - at));
+void quantize_rows(const QuantizedRows& rows) {
+  std::array<Block, kBatch> blocks;
+  std::size_t waiting = 0;
+  for (int64_t row = 0; row < rows.count; ++row) {
+    float* out = rows.out + row * rows.out_stride;
+    const float* in = rows.in + row * rows.in_stride;
+    for (int64_t at = 0; at < rows.size; at += kQuantBlock, out += kQuantBlockWords) {
+      blocks[waiting++] = {out, in + at, rows.factors + at, std::min(kQuantBlock, rows.size - at)};
+      if (waiting < kBatch) continue;
+      quantize_blocks(blocks, rows.largest);
+      waiting = 0;
+    }
   }
+  if (waiting > 0) quantize_blocks(std::span(blocks).first(waiting), rows.largest);
 }
 
 }  // namespace
@@ -84,26 +117,49 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tilecast {
+namespace {
 
-Kernel quantize_kernel(const Layout& out, const Layout& in, int64_t exact) {
+void copy_exact(const QuantizedRows& rows, std::span<const int64_t> positions, int axis) {
+  float* out = rows.out + quantized_words(rows.size);
+  for (const int64_t position : positions) {
+    const float* in = rows.in + normalize_index(position, rows.size, axis);
+    for (int64_t row = 0; row < rows.count; ++row)
+      out[row * rows.out_stride] = in[row * rows.in_stride];
+    ++out;
+  }
+}
+
+}  // namespace
+
+void quantize_rows(const QuantizedRows& rows) { TC_DISPATCH(quantize_rows)(rows); }
+
+Kernel quantize_kernel(const Layout& out, const Layout& in, int64_t exact, int64_t largest) {
   constexpr int64_t kFlops = 6;
   const int last = in.rank() - 1;
   const int64_t size = in.shape.back();
-  const MergedAxes rows(std::array{out.selected(last, 0), in.selected(last, 0)});
-  const int64_t tasks = task_count(rows.numel(), (size + 64) * kFlops);
-  return {"quantize", tasks, 0, in.numel() * kFlops,
-          [=, quantize = TC_DISPATCH(quantize_row)](const Task& task) {
-            const Range part = even_part(rows.numel(), tasks, task.index);
-            for (int64_t row = part.begin; row < part.end; ++row) {
+  MergedAxes lines(std::array{out.selected(last, 0), in.selected(last, 0)});
+  std::vector<int64_t> strides;
+  const int64_t length = lines.take(lines.shape.size() - 1, strides);
+  const int64_t total = lines.numel() * length;
+  const int64_t tasks = task_count(total, (size + 16) * kFlops);
+  return {"quantize", tasks, 0, in.numel() * kFlops, [=](const Task& task) {
+            const Range part = even_part(total, tasks, task.index);
+            for (int64_t row = part.begin; row < part.end;) {
               std::array<int64_t, 2> offsets{};
-              rows.locate(row, offsets.data());
-              float* words = task.operand<float>(0) + offsets[0];
-              const float* values = task.operand<float>(1) + offsets[1];
-              quantize(words, values, task.operand<float>(2), size);
-              for (int64_t i = 0; i < exact; ++i) {
-                words[quantized_words(size) + i] =
-                    values[normalize_index(task.operand<int64_t>(3)[i], size, last)];
-              }
+              lines.locate(row / length, offsets.data());
+              const int64_t first = row % length;
+              const QuantizedRows rows{
+                  .out = task.operand<float>(0) + offsets[0] + first * strides[0],
+                  .out_stride = strides[0],
+                  .in = task.operand<float>(1) + offsets[1] + first * strides[1],
+                  .in_stride = strides[1],
+                  .count = std::min(length - first, part.end - row),
+                  .size = size,
+                  .factors = task.operand<float>(2),
+                  .largest = static_cast<float>(largest)};
+              quantize_rows(rows);
+              copy_exact(rows, {task.operand<int64_t>(3), static_cast<std::size_t>(exact)}, last);
+              row += rows.count;
             }
           }};
 }

@@ -14,14 +14,27 @@ namespace tilecast {
 
 inline constexpr int64_t kQuantBlock = 256;
 inline constexpr int64_t kQuantBlockWords = 1 + kQuantBlock / 2;
+inline constexpr int kLargestStep = 32767;
 
 /// The words that the blocks of `values` take.
 constexpr int64_t quantized_words(int64_t values) {
   return ceil_div(values, kQuantBlock) + round_up(values, 16) / 2;
 }
 
+/// Evenly spaced rows of `size` values, each of which is multiplied by its factor first.
+struct QuantizedRows {
+  float* out;
+  int64_t out_stride;
+  const float* in;
+  int64_t in_stride, count, size;
+  const float* factors;
+  float largest = kLargestStep;
+};
+void quantize_rows(const QuantizedRows& rows);
+
 /// Quantises the last axis of `in`, which is contiguous like that of `out`. The other operands are
-/// a factor for each value, and the int64 positions of `exact` values to keep.
-Kernel quantize_kernel(const Layout& out, const Layout& in, int64_t exact);
+/// a factor for each value, and the int64 positions of `exact` values to keep. No step exceeds
+/// `largest`.
+Kernel quantize_kernel(const Layout& out, const Layout& in, int64_t exact, int64_t largest);
 
 }  // namespace tilecast

@@ -35,14 +35,35 @@ constexpr int panels_for(int rows) {
 template <int kRows, int kPanels>
 using Sums = std::array<std::array<F, std::size_t{kPanels} * kPanelVectors>, kRows>;
 
-template <std::size_t kRows, std::size_t kVectors>
-TC_INLINE void fill(std::array<std::array<F, kVectors>, kRows>& sums, F value) {
+/// Calls `visit(sum, row, vector)`.
+template <class Sum, std::size_t kRows, std::size_t kVectors>
+TC_INLINE void for_each_index(std::array<std::array<Sum, kVectors>, kRows>& sums,
+                              const auto& visit) {
   TC_UNROLL
-  for (std::size_t r = 0; r < kRows; ++r) {
+  for (int r = 0; r < int{kRows}; ++r) {
     TC_UNROLL
-    for (std::size_t v = 0; v < kVectors; ++v) sums[r][v] = value;
+    for (int v = 0; v < int{kVectors}; ++v) visit(sums[r][v], r, v);
   }
 }
+
+TC_INLINE void fill(auto& sums, auto value) {
+  for_each_index(sums, [&](auto& sum, int /*r*/, int /*v*/) TC_LAMBDA { sum = value; });
+}
+
+/// A microkernel's place in B, and in what it prefetches.
+struct Stream {
+  const float* b;
+  int64_t panel_stride;
+  const float* ahead;
+  int64_t ahead_step;
+
+  template <int kPanels>
+  HWY_INLINE void prefetch() {
+    TC_UNROLL
+    for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * panel_stride, 0, 2);
+    ahead += ahead_step;
+  }
+};
 
 template <int kRows>
 TC_INLINE std::array<const float*, kRows> tap_rows(const Tile& tile, int64_t tap, int64_t offset) {
@@ -77,6 +98,20 @@ struct Spot {
     return matrix + row * row_stride + column;
   }
 };
+
+/// Has a tile's place in C, and its last addend, on their way while its sums are made.
+template <int kRows, int kPanels>
+TC_INLINE void prefetch_c(const Tile& tile, Spot spot) {
+  if (!tile.fetches_c) return;
+  const auto rows = [&](const float* matrix, int64_t stride) TC_LAMBDA {
+    Stream stream{nullptr, kPanel, spot.in(matrix, stride), stride};
+    TC_UNROLL
+    for (int r = 0; r < kRows; ++r) stream.prefetch<kPanels>();
+  };
+  rows(tile.c, tile.c_stride);
+  const auto [data, stride] = tile.addends[tile.addends[1].data != nullptr ? 1 : 0];
+  if (stride != 0 && data != tile.c) rows(data, stride);
+}
 
 /// `finish` for a tile that reaches past C's last column, from sums that were put in memory.
 template <Combine kCombine>
@@ -135,11 +170,7 @@ TC_INLINE void finish(std::array<std::array<F, kVectors>, kRows>& sums, const Ti
     if (tile.addends[1].data != nullptr) add(tile.addends[1]);
   }
   if (tile.clamps) {
-    TC_UNROLL
-    for (std::size_t r = 0; r < kRows; ++r) {
-      TC_UNROLL
-      for (std::size_t v = 0; v < kVectors; ++v) sums[r][v] = clamp(sums[r][v], tile);
-    }
+    for_each_index(sums, [&](F& sum, int /*r*/, int /*v*/) TC_LAMBDA { sum = clamp(sum, tile); });
   }
   for_each_sum(sums, last, spot.in(tile.c, tile.c_stride), tile.c_stride, put);
 }

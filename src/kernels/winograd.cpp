@@ -11,6 +11,7 @@
 
 #include "base/cpu.h"
 #include "base/float_mode.h"
+#include "kernels/quantize.h"
 #include "kernels/winograd_transforms.h"
 
 namespace tilecast {
@@ -18,6 +19,10 @@ namespace {
 
 constexpr int64_t kFloat = sizeof(float);
 constexpr int64_t kMostTiles = 8 * kTileRows;
+// Of a tile's energy to an anchor's. An error of a few 1e-8 of a value 256 times the anchor's norm
+// is near 1e-5 of the outputs there. With int16 it is 1e-4 of a value 16 times as large.
+constexpr float kWidestRatio = 65536;
+constexpr float kWidestInt16Ratio = 256;
 
 enum OperandIndex : std::uint8_t { kC, kImage, kTransformed, kFirstExtra };
 
@@ -28,19 +33,21 @@ class Convolver {
   Convolver(Winograd winograd, Epilogue epilogue, int threads)
       : w_(std::move(winograd)),
         epilogue_(std::move(epilogue)),
-        transforms_(winograd_transforms(w_.m)),
+        m_(w_.form.m),
+        transforms_(winograd_transforms(m_)),
         direct_(WindowRows::by_pixel(w_.image, w_.window, 0)),
         channels_(w_.image.shape[1]),
-        pitch_(round_up(channels_, kPanel)),
+        depth_(w_.form.int16 ? quantized_words(channels_) : channels_),
+        pitch_(round_up(depth_, kPanel)),
         columns_(w_.c.shape.back()),
-        positions_(positions_of(w_.m)),
-        down_(ceil_div(w_.window.output[0], w_.m)),
-        across_(ceil_div(w_.window.output[1], w_.m)),
+        positions_(positions_of(m_)),
+        down_(ceil_div(w_.window.output[0], m_)),
+        across_(ceil_div(w_.window.output[1], m_)),
         tiles_(w_.image.shape[0] * down_ * across_),
         zeros_(channels_) {
     // Filters that fit in L2 share it with a small block. Larger ones are read from further away,
     // once for each block, which a large block makes up for.
-    const bool filters_stay = positions_ * channels_ * columns_ * kFloat <= cpu().l2_bytes * 3 / 4;
+    const bool filters_stay = positions_ * depth_ * columns_ * kFloat <= cpu().l2_bytes * 3 / 4;
     const int64_t most = filters_stay ? 2 * kTileRows : kMostTiles;
     const int64_t team = std::clamp<int64_t>(flops() / kTaskFlops, 1, threads);
     tile_blocks_ = ceil_div(tiles_, most);
@@ -69,8 +76,7 @@ class Convolver {
     for (int64_t i = 0; i < tiles.size(); ++i) {
       places[i] = place_of(tiles.begin + i);
       places[i].tame =
-          transforms_.input(inputs + i * pitch_, input_stride_, pixels_of(places[i], task),
-                            task.operand<float>(kFirstExtra + count(w_.extras) + 1), channels_);
+          transform(inputs + i * pitch_, places[i], sums + positions_ * sum_stride_, task);
     }
     for (int64_t block = blocks.begin; block < blocks.end; ++block) {
       const Range columns = block_part(columns_, kTileColumns, block);
@@ -88,11 +94,27 @@ class Convolver {
     bool tame;
   };
 
-  int64_t own_bytes() const { return positions_ * (input_stride_ + sum_stride_) * kFloat; }
+  /// Of a tile that waits to be quantised.
+  int64_t spare_stride() const { return w_.form.int16 ? round_up(channels_, kPanel) + kPanel : 0; }
+  int64_t own_bytes() const {
+    return positions_ * (input_stride_ + sum_stride_ + spare_stride()) * kFloat;
+  }
+
+  /// Returns whether the tile is tame.
+  bool transform(float* out, const Place& place, float* spare, const Task& task) const {
+    const float* importance = task.operand<float>(kFirstExtra + count(w_.extras) + 1);
+    const WinogradTransforms::Pixels pixels = pixels_of(place, task);
+    if (!w_.form.int16)
+      return transforms_.input(out, input_stride_, pixels, importance, channels_, kWidestRatio);
+    const bool tame =
+        transforms_.input(spare, spare_stride(), pixels, importance, channels_, kWidestInt16Ratio);
+    quantize_rows({out, input_stride_, spare, spare_stride(), positions_, channels_, importance});
+    return tame;
+  }
 
   Place place_of(int64_t tile) const {
     const int64_t band = tile / across_;
-    return {band / down_, band % down_ * w_.m, tile % across_ * w_.m};
+    return {band / down_, band % down_ * m_, tile % across_ * m_};
   }
 
   WinogradTransforms::Pixels pixels_of(const Place& place, const Task& task) const {
@@ -104,8 +126,8 @@ class Convolver {
     const int64_t left = place.x - w_.window.pads_before[1];
     WinogradTransforms::Pixels pixels;
     const float** entry = pixels.all.data();
-    for (int64_t y = top; y < top + w_.m + 2; ++y) {
-      for (int64_t x = left; x < left + w_.m + 2; ++x) {
+    for (int64_t y = top; y < top + m_ + 2; ++y) {
+      for (int64_t x = left; x < left + m_ + 2; ++x) {
         const bool inside = 0 <= y && y < height && 0 <= x && x < width;
         *entry++ = inside ? image + y * strides[2] + x * strides[3] : zeros_.data();
       }
@@ -113,8 +135,8 @@ class Convolver {
     // Rows 2 and m - 1 between them lie in the three that each output reads. Moved back into the
     // image, an anchor still lies in the field of each output that exists.
     for (int i = 0; i < 4; ++i) {
-      const int64_t y = std::clamp<int64_t>(top + (i / 2 == 0 ? 2 : w_.m - 1), 0, height - 1);
-      const int64_t x = std::clamp<int64_t>(left + (i % 2 == 0 ? 2 : w_.m - 1), 0, width - 1);
+      const int64_t y = std::clamp<int64_t>(top + (i / 2 == 0 ? 2 : m_ - 1), 0, height - 1);
+      const int64_t x = std::clamp<int64_t>(left + (i % 2 == 0 ? 2 : m_ - 1), 0, width - 1);
       pixels.anchors[i] = image + y * strides[2] + x * strides[3];
     }
     return pixels;
@@ -124,29 +146,29 @@ class Convolver {
   /// the first position from `next_column` on.
   void multiply(float* sums, const float* inputs, const float* filters, int64_t tiles,
                 Range columns, int64_t next_column) const {
-    const int64_t size = channels_ * kPanel;
+    const int64_t size = depth_ * kPanel;
     const int64_t groups = ceil_div(tiles, kTileRows);
     std::array<const float*, kTileRows> starts;
     Tile tile{.columns = round_up(columns.size(), kPanel),
               .a = starts.data(),
-              .depth = channels_,
-              .b = filters + columns.begin * channels_ * positions_,
+              .depth = depth_,
+              .int16_depth = w_.form.int16 ? depth_ : 0,
+              .b = filters + columns.begin * depth_ * positions_,
               .panel_stride = positions_ * size,
               .ahead_step = w_.prefetches ? ceil_div(kPanel, groups) : 0,
               .c_stride = kTileColumns};
     for (int64_t position = 0; position < positions_; ++position, tile.b += size) {
-      const float* next = position + 1 < positions_
-                              ? tile.b + size
-                              : filters + next_column * channels_ * positions_;
+      const float* next =
+          position + 1 < positions_ ? tile.b + size : filters + next_column * depth_ * positions_;
       for (int64_t group = 0; group < groups; ++group) {
         const Range rows = even_part(tiles, groups, group);
         tile.rows = rows.size();
         for (int64_t r = 0; r < tile.rows; ++r) {
           starts[r] = inputs + position * input_stride_ + (rows.begin + r) * pitch_;
         }
-        tile.ahead = next + group * channels_ * tile.ahead_step;
+        tile.ahead = next + group * depth_ * tile.ahead_step;
         tile.c = sums + position * sum_stride_ + rows.begin * kTileColumns;
-        dot_(tile);
+        product_(tile);
       }
     }
   }
@@ -156,13 +178,13 @@ class Convolver {
     const int64_t height = w_.window.output[0];
     const int64_t width = w_.window.output[1];
     const int64_t first = (place.image * height + place.y) * width + place.x;
-    const int64_t line_count = std::min(w_.m, height - place.y);
+    const int64_t line_count = std::min(m_, height - place.y);
     std::array<Tile, 4> lines;
     std::array<Epilogue::Planes, 4> planes;
     for (int64_t y = 0; y < line_count; ++y) {
       planes[y] = epilogue_.planes_at(task.data[kC], w_.c, task.data + kFirstExtra, w_.extras,
                                       first + y * width, columns.begin);
-      lines[y].rows = std::min(w_.m, width - place.x);
+      lines[y].rows = std::min(m_, width - place.x);
       lines[y].columns = columns.size();
       epilogue_.configure(lines[y], planes[y].data(), true, true);
     }
@@ -186,18 +208,20 @@ class Convolver {
 
   Winograd w_;
   Epilogue epilogue_;
+  int64_t m_;
   WinogradTransforms transforms_;
   Microkernel dot_ = microkernel(Combine::dot);
+  Microkernel product_ = w_.form.int16 ? microkernel_int16() : dot_;
   WindowRows direct_;
-  int64_t channels_, pitch_, columns_, positions_, down_, across_, tiles_;
+  int64_t channels_, depth_, pitch_, columns_, positions_, down_, across_, tiles_;
   std::vector<float> zeros_;
   int64_t tile_blocks_, column_parts_ = 1, input_stride_, sum_stride_;
 };
 
 }  // namespace
 
-int64_t best_winograd_tile(const Dims& image, const WindowGeometry& window, int64_t columns,
-                           bool constant) {
+WinogradForm best_winograd_form(const Dims& image, const WindowGeometry& window, int64_t columns,
+                                bool constant, bool may_quantize) {
   // Costs are in multiply-adds. Transforming a value takes as long as this many, and so does
   // fetching a weight from memory, which goes on beside the arithmetic.
   constexpr int64_t kTransform = 10;
@@ -206,16 +230,20 @@ int64_t best_winograd_tile(const Dims& image, const WindowGeometry& window, int6
   const int64_t making = constant ? 0 : 6 * fetch;
   const int64_t channels = image[1];
   const int64_t weights = channels * round_up(columns, kPanel);
-  int64_t best = 0;
+  // What an int16 multiply-add costs, in hundredths.
+  const int64_t int16_cost = cpu().isa == Isa::avx512 ? 55 : 68;
+  WinogradForm best;
   int64_t least = 9 * weights * std::max(image[0] * product(window.output), fetch) * 9 / 10;
-  for (const int64_t m : {2, 4}) {
+  for (const auto [m, int16] : {WinogradForm{2}, WinogradForm{4}, WinogradForm{2, true}}) {
+    if (int16 && !may_quantize) continue;
     const int64_t tiles = image[0] * ceil_div(window.output[0], m) * ceil_div(window.output[1], m);
     const int64_t cost =
         positions_of(m) *
-        ((std::max(tiles, fetch) + making) * weights +
-         kTransform * tiles * (round_up(channels, kPanel) + round_up(columns, kPanel)));
+        ((std::max(tiles, fetch) + making) * weights * (int16 ? int16_cost : 100) / 100 +
+         kTransform * tiles *
+             ((int16 ? 2 : 1) * round_up(channels, kPanel) + round_up(columns, kPanel)));
     if (cost >= least) continue;
-    best = m;
+    best = {m, int16};
     least = cost;
   }
   return best;
@@ -232,9 +260,13 @@ Kernel winograd_filter_kernel(int64_t m, int64_t panels, int64_t channels) {
 }
 
 Kernel winograd_kernel(Winograd winograd, Epilogue epilogue, int threads) {
-  const std::string_view algorithm = winograd.m == 2 ? "winograd F(2,3)" : "winograd F(4,3)";
+  const bool int16 = winograd.form.int16;
+  const std::string_view algorithm = int16                  ? "int16 winograd F(2,3)"
+                                     : winograd.form.m == 2 ? "winograd F(2,3)"
+                                                            : "winograd F(4,3)";
   int64_t floats = winograd.image.numel() + winograd.c.numel() +
-                   positions_of(winograd.m) * winograd.image.shape[1] * winograd.c.shape.back();
+                   positions_of(winograd.form.m) * winograd.image.shape[1] *
+                       winograd.c.shape.back() / (int16 ? 2 : 1);
   for (const Layout& extra : winograd.extras) {
     floats += extra.strides[1] != 0 ? extra.numel() : extra.shape.back();
   }
@@ -246,6 +278,7 @@ Kernel winograd_kernel(Winograd winograd, Epilogue epilogue, int threads) {
           .flops = convolver->flops(),
           .run = [convolver](const Task& task) { convolver->run(task); },
           .algorithm = algorithm,
+          .compute = int16 ? DType::int16 : DType::float32,
           .matrix = true,
           .bytes = floats * kFloat};
 }

@@ -108,11 +108,8 @@ void transform_filters(float* out, int64_t stride, const float* panel, int64_t c
 
 template <class Rule>
 bool transform_input(float* out, int64_t stride, const WinogradTransforms::Pixels& pixels,
-                     const float* importance, int64_t channels) {
+                     const float* importance, int64_t channels, float widest_ratio) {
   constexpr int kSide = Rule::kSide;
-  // Of the tile's energy to an anchor's. An error of a few 1e-8 of a value 256 times the anchor's
-  // norm is near 1e-5 of the outputs there.
-  constexpr float kWidestRatio = 65536;
   F energy = splat(0);
   Line<4> anchors{energy, energy, energy, energy};
   for_each_place(channels, [&](auto place) HWY_ATTR {
@@ -137,7 +134,7 @@ bool transform_input(float* out, int64_t stride, const WinogradTransforms::Pixel
       TC_UNROLL
       for (int x = 0; x < kSide; ++x, to += stride) store(row[x], to);
     }
-    const F weight = place.load(importance);
+    const F weight = place.load(importance) * place.load(importance);
     energy = hn::MulAdd(squares[0] + squares[1], weight, energy);
     TC_UNROLL
     for (int i = 0; i < 4; ++i) {
@@ -148,7 +145,7 @@ bool transform_input(float* out, int64_t stride, const WinogradTransforms::Pixel
   const float total = sum_of_lanes(energy);
   const float weakest = std::min({sum_of_lanes(anchors[0]), sum_of_lanes(anchors[1]),
                                   sum_of_lanes(anchors[2]), sum_of_lanes(anchors[3])});
-  return total < kInfinity && total <= kWidestRatio * weakest;
+  return total < kInfinity && total <= widest_ratio * weakest;
 }
 
 template <class Rule>

@@ -22,9 +22,10 @@ struct WinogradTransforms {
   void (*filters)(float* out, int64_t stride, const float* panel, int64_t channels);
 
   /// Returns false if the tile holds a value that is not finite, or so much larger than an anchor
-  /// that its rounding errors would show there. `importance` weighs the channels' squares.
+  /// that its rounding errors would show there: by more than `widest_ratio` in energy. `importance`
+  /// weighs the channels.
   bool (*input)(float* out, int64_t stride, const Pixels& pixels, const float* importance,
-                int64_t channels);
+                int64_t channels, float widest_ratio);
 
   /// Each of `lines` is a row of outputs: its pixels as rows, their place and their epilogue.
   void (*output)(const float* sums, int64_t stride, std::span<const Tile> lines);

@@ -218,7 +218,7 @@ Operand Conv::prepare(Call& call) const {
   const Operand weights = matrices ? *matrices : panels_of(*this, call, form, geometry);
   const Operand out = arrange_result(call, image, weights, batch, product, operands);
   if (form == Form::by_pixel && groups == 1 && int16_depth == 0 &&
-      launch_winograd(schedule, product, geometry, epilogue, operands))
+      launch_winograd(schedule, product, geometry, epilogue, operands, int16_winograd))
     return out;
   if (form == Form::depthwise && has_depthwise_kernel(geometry)) {
     launch_depthwise(schedule, product, geometry, epilogue, operands);
@@ -232,7 +232,8 @@ Operand Conv::prepare(Call& call) const {
 std::optional<Packing> Conv::pack(const Inference& in) const {
   const Tensor& filters = in.fact(1).constant;
   if (!packed_shape.empty() || in.dtype(0) != DType::float32) return {};
-  return Packing{PackFilters{groups}, Conv{window, groups, filters.shape(), epilogue, int16_depth}};
+  return Packing{PackFilters{groups},
+                 Conv{window, groups, filters.shape(), epilogue, int16_depth, int16_winograd}};
 }
 
 }  // namespace tilecast

@@ -27,7 +27,8 @@ struct Conv {
   int64_t groups = 1;
   Dims packed_shape;  ///< Unless empty, the filters had this shape and have been packed.
   Expr epilogue = Expr::input(0, DType::float32);
-  int64_t int16_depth = 0;  ///< As for MatMul, along the channels.
+  int64_t int16_depth = 0;      ///< As for MatMul, along the channels.
+  bool int16_winograd = false;  ///< Whether Winograd may quantise its operands.
 
   void attributes(Attributes& visit) {
     window.attributes(visit);
@@ -35,6 +36,7 @@ struct Conv {
     visit("packed_shape", packed_shape);
     visit("epilogue", epilogue);
     visit("int16_depth", int16_depth);
+    visit("int16_winograd", int16_winograd);
   }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;

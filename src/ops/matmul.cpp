@@ -3,6 +3,7 @@
 
 #include "kernels/matrix_engine.h"
 #include "ops/elementwise.h"
+#include "ops/pairs.h"
 #include "ops/quantize.h"
 #include "ops/schedule.h"
 #include "ops/wide_matmul.h"
@@ -212,8 +213,10 @@ void launch_product(Schedule& schedule, std::string_view name, Product product,
   product.prefetches = schedule.algorithms().prefetch && product.tiling.prefetch != 0;
   Epilogue split(epilogue, product.extras);
   const InPlace in_place = in_place_of(split);
+  std::vector<Operand> all(operands.begin(), operands.end());
+  product.paired = add_survey_for_pairs(schedule, product, all);
   schedule.launch(product_kernel(name, std::move(product), std::move(split), schedule.threads()),
-                  operands, in_place);
+                  all, in_place);
 }
 
 }  // namespace tilecast

@@ -1,7 +1,6 @@
 // Block-scaled int16 for the operands of a fast product.
 #include "ops/quantize.h"
 
-#include "kernels/quantize.h"
 #include "layout/axes.h"
 #include "ops/schedule.h"
 
@@ -12,6 +11,7 @@ void Quantize::infer(Inference& in) const {
             in.dtype(2) == DType::int64 && in.rank(1) == 1 && in.rank(2) == 1 &&
             is_known(in.shape(1)),
         "quantising takes float32 data, a list of factors and a list of positions");
+  check(0 < largest && largest <= kLargestStep, "{} is no bound for int16", largest);
   Shape shape = in.shape(0);
   const int along = normalize_axis(axis, shape.size());
   const Dim size = in.shape(1)[0];
@@ -29,9 +29,9 @@ Operand Quantize::prepare(Call& call) const {
   const Dims last = order_with_last(call.rank(0), along);
   const Operand x = schedule.contiguous_along(call[0], along);
   const Operand out = call.allocate(last);
-  schedule.launch(
-      quantize_kernel(out.layout.permuted(last), x.layout.permuted(last), call[2].shape()[0]),
-      {out, x, schedule.contiguous(call[1]), schedule.contiguous(call[2])});
+  schedule.launch(quantize_kernel(out.layout.permuted(last), x.layout.permuted(last),
+                                  call[2].shape()[0], largest),
+                  {out, x, schedule.contiguous(call[1]), schedule.contiguous(call[2])});
   return out;
 }
 

@@ -1,6 +1,7 @@
 // Block-scaled int16 for the operands of a fast product.
 #pragma once
 
+#include "kernels/quantize.h"
 #include "ops/op.h"
 
 namespace tilecast {
@@ -11,8 +12,12 @@ namespace tilecast {
 struct Quantize {
   static constexpr std::string_view kName = "Quantize";
   int64_t axis = -1;
+  int64_t largest = kLargestStep;  ///< Of the steps.
 
-  void attributes(Attributes& visit) { visit("axis", axis); }
+  void attributes(Attributes& visit) {
+    visit("axis", axis);
+    visit("largest", largest);
+  }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
   Dims wish(int input, int rank, const Dims& order) const;

@@ -92,9 +92,17 @@ std::array<std::byte*, kMaxOperands> Step::locate(std::span<std::byte* const> bu
   return data;
 }
 
+void Step::reset_scratch(std::byte* scratch, int threads) const {
+  if (!kernel.remembers) return;
+  for (int64_t at = 0; at < scratch_bytes(threads); at += scratch_stride()) {
+    *reinterpret_cast<int64_t*>(scratch + at) = 0;
+  }
+}
+
 void Step::run(std::span<std::byte* const> buffers, std::byte* scratch, int threads) const {
   const std::array<std::byte*, kMaxOperands> data = locate(buffers);
   if (kernel.device != Device::cpu) return run_on_device(*this, data.data(), scratch);
+  reset_scratch(scratch, threads);
   const int64_t stride = scratch_stride();
   const auto run_task = [&](int64_t task, int worker) {
     kernel.run({data.data(), scratch + worker * stride, task});

@@ -55,6 +55,8 @@ struct Step {
   void run(std::span<std::byte* const> buffers, std::byte* scratch, int threads) const;
   /// The operands' addresses, as a task takes them.
   std::array<std::byte*, kMaxOperands> locate(std::span<std::byte* const> buffers) const;
+  /// What must be done to the scratch memory before the first task.
+  void reset_scratch(std::byte* scratch, int threads) const;
   int64_t scratch_stride() const;
   int64_t scratch_bytes(int threads) const {
     return scratch_stride() * std::min<int64_t>(threads, kernel.tasks);
@@ -72,6 +74,7 @@ struct Algorithms {
   bool concat_in_place = true;
   bool depth_first = true;
   bool layout = true;  ///< If not, every value of a graph is copied into row-major order.
+  bool pairs = true;
   bool parallel_steps = true;
   bool prefetch = true;
   bool winograd = true;

@@ -2,8 +2,10 @@
 #include "ops/winograd.h"
 
 #include "expr/formulas.h"
+#include "kernels/quantize.h"
 #include "kernels/winograd.h"
 #include "ops/matmul.h"
+#include "ops/quantize.h"
 #include "ops/reduce.h"
 #include "tensor/values.h"
 
@@ -27,7 +29,7 @@ struct TransformFilters {
   }
 };
 
-/// The largest squared weight of each input channel.
+/// The size of each input channel's largest weight, kept above 0.
 struct ChannelImportance {
   static constexpr std::string_view kName = "ChannelImportance";
 
@@ -42,8 +44,26 @@ struct ChannelImportance {
     };
     const Expr highest = Expr::input(0, DType::float32);
     const Expr lowest = Expr::input(1, DType::float32);
-    return schedule.map(max(highest * highest, lowest * lowest),
+    return schedule.map(max(max(highest, lowest * -1), highest.like(1e-30)),
                         {extreme(Reduction::max), extreme(Reduction::min)});
+  }
+};
+
+/// For F(2, 3), in int16.
+struct QuantizeFilters {
+  static constexpr std::string_view kName = "QuantizeFilters";
+
+  static void infer(Inference& in) {
+    in.set_shape({in.shape(0)[0], 16, quantized_words(in.shape(0)[2].value()), kPanel});
+  }
+  static Operand prepare(Call& call) {
+    Schedule& schedule = call.schedule;
+    const Expr size = Expr::input(0, DType::float32);
+    const Operand factors =
+        schedule.map(size.like(1) / size, {schedule.call(ChannelImportance{}, {call[0]})});
+    return schedule.contiguous(
+        schedule.call(Quantize{2}, {schedule.call(TransformFilters{2}, {call[0]}), factors,
+                                    schedule.constant(integer_list(Dims{}))}));
   }
 };
 
@@ -56,15 +76,17 @@ bool suits_winograd(const WindowGeometry& window) {
 }
 
 bool launch_winograd(Schedule& schedule, const Product& product, const WindowGeometry& window,
-                     const Expr& epilogue, std::span<const Operand> operands) {
+                     const Expr& epilogue, std::span<const Operand> operands, bool may_quantize) {
   const Operand& image = operands[1];
   if (!schedule.algorithms().winograd || !suits_winograd(window) || image.layout.numel() == 0 ||
       count(operands) + 2 > kMaxOperands) {
     return false;
   }
   const bool constant = schedule.can_derive(operands[2]);
-  const int64_t m = best_winograd_tile(image.shape(), window, product.c.shape.back(), constant);
-  if (m == 0) return false;
+  const WinogradForm form = best_winograd_form(image.shape(), window, product.c.shape.back(),
+                                               constant, may_quantize && constant && int16_gains());
+  if (may_quantize && !form.int16) schedule.note("at this size it is faster in float32");
+  if (form.m == 0) return false;
 
   const Operand filters =
       schedule.reshape(operands[2], {operands[2].shape()[1], 9, image.shape()[1], kPanel});
@@ -72,12 +94,12 @@ bool launch_winograd(Schedule& schedule, const Product& product, const WindowGeo
   const auto made_by = [&](const Op& op) {
     return constant ? schedule.derive(op, filters) : schedule.call(op, {filters});
   };
-  all[2] = made_by(TransformFilters{m});
+  all[2] = made_by(form.int16 ? Op(QuantizeFilters{}) : Op(TransformFilters{form.m}));
   all.push_back(filters);
   all.push_back(made_by(ChannelImportance{}));
   Epilogue split(epilogue, product.extras);
   const InPlace in_place = in_place_of(split);
-  const Winograd winograd{m,         image.layout,   window,
+  const Winograd winograd{form,      image.layout,   window,
                           product.c, product.extras, schedule.algorithms().prefetch};
   schedule.launch(winograd_kernel(winograd, std::move(split), schedule.threads()), all, in_place);
   return true;

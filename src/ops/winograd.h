@@ -10,7 +10,8 @@ bool suits_winograd(const WindowGeometry& window);
 
 /// Launches `product`, a convolution of one group whose operands are C, the image, the filters in
 /// panels and the extras, as a Winograd convolution. Returns false where that would not gain.
+/// If it `may_quantize`, it uses int16 where that gains more.
 bool launch_winograd(Schedule& schedule, const Product& product, const WindowGeometry& window,
-                     const Expr& epilogue, std::span<const Operand> operands);
+                     const Expr& epilogue, std::span<const Operand> operands, bool may_quantize);
 
 }  // namespace tilecast

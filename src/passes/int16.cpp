@@ -4,8 +4,7 @@
 #include <algorithm>
 #include <cmath>
 
-#include "base/cpu.h"
-#include "kernels/microkernel.h"
+#include "kernels/pairs.h"
 #include "kernels/quantize.h"
 #include "layout/axes.h"
 #include "ops/conv.h"
@@ -98,13 +97,10 @@ bool is_kept_exact(const Node& node, std::span<const std::string> patterns) {
   });
 }
 
-/// Why a convolution is better off in float32, or null.
-const char* objection_to(const Conv& conv, const Dims& filters) {
-  if (conv.groups != 1) return "it has groups";
+bool is_for_winograd(const Conv& conv, const Dims& filters) {
   const auto is_unit = [](const Dims& steps) { return product(steps) == 1; };
-  const bool winograd = filters.slice(2, filters.size()) == Dims{3, 3} &&
-                        is_unit(conv.window.strides) && is_unit(conv.window.dilations);
-  return winograd ? "Winograd in float32 is faster" : nullptr;
+  return filters.slice(2, filters.size()) == Dims{3, 3} && is_unit(conv.window.strides) &&
+         is_unit(conv.window.dilations);
 }
 
 Node* quantize_product(const Node& node, Patch& p) {
@@ -115,12 +111,10 @@ Node* quantize_product(const Node& node, Patch& p) {
   const int64_t depth = values.shape()[axis];
   const int64_t columns = values.shape()[1 - axis];
   const int64_t taps = values.numel() / depth / columns;
-  if (cpu().isa == Isa::baseline || (cpu().isa == Isa::avx512 && !cpu().vnni)) {
-    return p.decline("this CPU would not gain");
-  }
-  if (const char* objection = conv != nullptr ? objection_to(*conv, values.shape()) : nullptr) {
-    return p.decline(objection);
-  }
+  if (!int16_gains()) return p.decline("this CPU would not gain");
+  if (conv != nullptr && conv->groups != 1) return p.decline("it has groups");
+  const bool winograd = conv != nullptr && is_for_winograd(*conv, values.shape());
+  if (winograd && depth < 8 * kPanel) return p.decline("Winograd in float32 is faster");
   if (depth < kPanel || !gains(taps, depth, columns, 0)) {
     return p.decline("it is too small to gain");
   }
@@ -131,17 +125,28 @@ Node* quantize_product(const Node& node, Patch& p) {
       equalize(Tensor(values.storage(), values.dtype(), values.layout().permuted(channels_first))
                    .contiguous());
   if (!scaling) return p.decline("its weights are zero, extreme or not finite");
-  if (!gains(taps, depth, columns, count(scaling->exact))) {
+  if (winograd ? !scaling->exact.empty() : !gains(taps, depth, columns, count(scaling->exact))) {
     return p.decline("too many channels have outlying weights");
   }
+  // The image's size decides whether it gains, so that is left to each plan.
+  if (winograd) {
+    Conv allowed = *conv;
+    allowed.int16_winograd = true;
+    return p.add(allowed, node.inputs);
+  }
 
-  const auto quantized = [&](Node* x, int64_t along, const std::vector<double>& factors) {
-    return p.add(Quantize{along}, {x, p.constant(from_doubles(factors, {depth}, DType::float32)),
-                                   p.constant(integer_list(scaling->exact))});
+  // Pairs add a weight to a value, and the sum must be an int16 too.
+  const bool paired = taps == 1 && pairs_gain(quantized_words(depth), columns);
+  const auto quantized = [&](Node* x, int64_t along, int64_t largest,
+                             const std::vector<double>& factors) {
+    return p.add(paired ? Quantize{along, largest} : Quantize{along},
+                 {x, p.constant(from_doubles(factors, {depth}, DType::float32)),
+                  p.constant(integer_list(scaling->exact))});
   };
   std::vector<Node*> inputs = node.inputs;
-  inputs[0] = quantized(inputs[0], conv != nullptr ? 1 : -1, scaling->input_factors);
-  inputs[1] = quantized(weights, axis, scaling->weight_factors);
+  inputs[0] =
+      quantized(inputs[0], conv != nullptr ? 1 : -1, kLargestPairedValue, scaling->input_factors);
+  inputs[1] = quantized(weights, axis, kLargestPairedWeight, scaling->weight_factors);
   const auto with_blocks = [&](auto op) {
     op.int16_depth = quantized_words(depth);
     return p.add(op, inputs);
@@ -158,7 +163,8 @@ std::vector<Declined> use_int16(Graph& graph, std::span<const std::string> keep_
           "keep_exact: no node that runs is named like \"{}\"", pattern);
   }
   const auto is_weighted = [](const Node& node) {
-    const bool product = node.op.as<Conv>() != nullptr ||
+    const auto* conv = node.op.as<Conv>();
+    const bool product = (conv != nullptr && !conv->int16_winograd) ||
                          (node.op.as<MatMul>() != nullptr && node.inputs[1]->rank() == 2);
     return product && node.dtype() == DType::float32 &&
            node.inputs[0]->op.as<Quantize>() == nullptr && node.inputs[1]->is_constant() &&

@@ -27,9 +27,11 @@ double peak_of(const KernelProfile& kernel, const MachineLimits& limits) {
     if (kernel.algorithm.ends_with("tf32")) return limits.tf32_gflops;
     if (is_floating(kernel.compute) && size_of(kernel.compute) == 2) return 2 * limits.tf32_gflops;
   }
-  if (kernel.matrix && kernel.compute == DType::int16) return limits.int16_gflops;
+  // In pairs, two multiplications stand for three.
+  const double gain = kernel.algorithm.ends_with("pairs") ? 1.5 : 1;
+  if (kernel.matrix && kernel.compute == DType::int16) return gain * limits.int16_gflops;
   if (kernel.matrix && kernel.compute == DType::int8) return 2 * limits.int16_gflops;
-  return size_of(kernel.compute) == 8 ? limits.float64_gflops : limits.float32_gflops;
+  return size_of(kernel.compute) == 8 ? limits.float64_gflops : gain * limits.float32_gflops;
 }
 
 KernelProfile rate(const Row& row, const MachineLimits& limits, double inside_ms) {

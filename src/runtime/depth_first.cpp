@@ -4,6 +4,7 @@
 #include <algorithm>
 
 #include "base/cpu.h"
+#include "kernels/pairs.h"
 #include "kernels/window_rows.h"
 #include "layout/axes.h"
 #include "ops/conv.h"
@@ -50,13 +51,15 @@ class Chain {
     int64_t largest = 0;
     int64_t weights = 0;
     bool winograd = false;
+    bool pairs = false;
     for (int i = 0; i < count(links_); ++i) {
       weights += links_[i].inputs[1].layout.numel();
       if (i > 0) largest = std::max(largest, product(input_shape(i)) / shape_[0]);
       winograd |= conv(i).groups == 1 && conv(i).packed_shape[1] > 4 && suits_winograd(windows_[i]);
+      pairs |= pairs_gain(conv(i).packed_shape[1], conv(i).packed_shape[0]);
     }
-    // Winograd's roundings follow the shape of a part, which then must not follow the threads.
-    const int64_t cores = winograd ? 4 : schedule_.threads();
+    // Their roundings follow the shape of a part, which then must not follow the threads.
+    const int64_t cores = winograd || pairs ? 4 : schedule_.threads();
     const int64_t cached = cores * cpu().l2_bytes * 2 / 5 / size_of(DType::float32);
     const int64_t images = std::max(cached / largest, ceil_div(shape_[0], kMostParts));
     // Every part reads the weights again, and the chain's result leaves the cache either way.

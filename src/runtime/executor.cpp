@@ -39,6 +39,11 @@ void run_shares(const StagedGraph& graph, std::span<const Share> shares, int64_t
     }
     return;
   }
+  for (const Share& share : shares) {
+    run_share(graph, share, [&](const Step& step, const auto& /*addresses*/, std::byte* scratch) {
+      step.reset_scratch(scratch, threads);
+    });
+  }
   parallel_for(threads, tasks, [&](int64_t task, int worker) {
     const Share& share = *std::prev(std::ranges::upper_bound(shares, task, {}, &Share::first_task));
     run_share(graph, share, [&](const Step& step, const auto& addresses, std::byte* scratch) {

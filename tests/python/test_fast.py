@@ -11,16 +11,18 @@ BOUND = 5e-4
 
 def algorithms(model, g):
     return [
-        s["algorithm"] for s in model.plan(g.feeds)["steps"] if s["kernel"] in ("matmul", "conv")
+        s["algorithm"].removesuffix(" pairs")
+        for s in model.plan(g.feeds)["steps"]
+        if s["kernel"] in ("matmul", "conv")
     ]
 
 
-def run_fast(g, y):
+def run_fast(g, y, algorithm="int16"):
     """The result of int16 products, also from a file and on other threads."""
     model = load(g.model(y), precision="fast")
     if any("CPU would not gain" in note for note in model.plan(g.feeds)["notes"]):
         pytest.skip(f"{tc.isa()} stays in float32 on this CPU")
-    assert algorithms(model, g) == ["int16"]
+    assert algorithms(model, g) == [algorithm]
     outputs = model.run(g.feeds)
     assert_same_bits(reopened(model, threads=3).run(g.feeds), outputs)
     return outputs[y].astype(np.float64)
@@ -117,3 +119,20 @@ def test_a_wrong_depth_is_refused_though_it_pads_to_as_many_words(noise):
         load(g.model(g.MatMul(x, noise(250, 200))), precision="fast").run(
             {x: np.ones((4, 251), "f4")}
         )
+
+
+@pytest.mark.parametrize("channels", [128, 300, 520])
+@pytest.mark.parametrize("spike", [1, 50, 1e6, np.inf])
+def test_winograd_quantises_the_tiles_of_small_images(noise, rng, channels, spike):
+    scales = 10.0 ** rng.integers(-3, 4, (channels, 1, 1))
+    x, w = noise(1, channels, 7, 6) * scales, noise(250, channels, 3, 3) / scales
+    x[0, 9] = 1e6
+    w[:, 9] = 0
+    outside = np.ones((7, 6), bool)
+    outside[2:5, 1:4] = False
+    expected = conv(x, w, pads=[1] * 4)[0][:, outside]
+    x[0, :, 3, 2] *= spike
+    g = Graph()
+    y = run_fast(g, g.Conv(g.input(x), w, pads=[1] * 4), "int16 winograd F(2,3)")
+    errors = np.linalg.norm(y[0][:, outside] - expected, axis=0) / np.linalg.norm(expected, axis=0)
+    assert errors.max() < BOUND
