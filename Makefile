@@ -16,7 +16,7 @@ CPP_FILES = $(shell git ls-files --cached --others --exclude-standard '*.cpp' '*
 CUDA ?= $(if $(shell command -v nvcc),ON,OFF)
 TIDY_FILES = $(filter-out $(if $(filter OFF,$(CUDA)),src/cuda/% tests/cuda/%),$(filter %.cpp,$(CPP_FILES)))
 
-.PHONY: build test test-torch test-cuda test-models run bench lint format packages clean
+.PHONY: build test test-torch test-cuda test-ray test-models soak run bench lint format packages clean
 
 build: $(BUILD)/build.ninja
 	cmake --build $(BUILD) --parallel $(shell nproc)
@@ -40,6 +40,13 @@ ifeq ($(CUDA),ON)
 else
 	@echo "The CUDA back end is not built: there is no nvcc."
 endif
+
+# On a cluster of two nodes on 127.0.0.1. The example's test downloads a model of 90 MB.
+test-ray: build $(VENV)/ray.stamp
+	$(PY) -m pytest -q tests/ray $(ARGS)
+
+soak: build
+	$(PY) -u tests/python/soak.py 600
 
 run: build
 ifdef MODEL
@@ -68,6 +75,8 @@ bench: build $(VENV)/bench.stamp
 	$(PY) -m bench.startup
 	$(PY) -m bench.shapes
 	$(PY) -m bench.many
+	$(PY) -m bench.serving
+	$(PY) -m bench.denormals
 	$(PY) -m bench.tensors
 	for part in inference compiling workload training; do $(PY) -m bench.pytorch.$$part || exit 1; done
 	$(PY) -m bench.dsl
@@ -105,6 +114,10 @@ $(VENV)/test.stamp: pyproject.toml | packages
 
 $(VENV)/lint.stamp: $(VENV)/test.stamp
 	$(PY) -m pip install --quiet --group lint
+	touch $@
+
+$(VENV)/ray.stamp: $(VENV)/test.stamp
+	$(PY) -m pip install --quiet --group test-ray
 	touch $@
 
 $(VENV)/bench.stamp: bench/requirements.txt $(VENV)/test.stamp

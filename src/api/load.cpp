@@ -8,6 +8,7 @@
 #include "api/model_state.h"
 #include "api/run_queue.h"
 #include "base/accelerator.h"
+#include "base/float_mode.h"
 #include "base/text.h"
 #include "base/threads.h"
 #include "onnx/importer.h"
@@ -150,7 +151,7 @@ Model make_model(tcm::Contents contents, const LoadOptions& options) {
   const Device device = device_named(options.device);
   const auto arenas =
       std::make_shared<ArenaPool>(contents.graphs[0]->threads(), options.memory_limit);
-  state->background = std::make_shared<RunQueue>(arenas->seats());
+  state->background = std::make_shared<RunQueue>(arenas->cores());
   state->options = options;
   for (auto& plugin : state->options.plugins) plugin = std::filesystem::absolute(plugin);
 
@@ -169,6 +170,7 @@ Model make_model(tcm::Contents contents, const LoadOptions& options) {
 }
 
 Model load_file(const std::shared_ptr<const InputFile>& file, const LoadOptions& options) {
+  const FloatMode mode(Denormals::keep);
   const int threads = options.threads != 0 ? options.threads : get_num_threads();
   const PluginScope plugins(options.plugins);
   tcm::Contents contents =
@@ -179,6 +181,7 @@ Model load_file(const std::shared_ptr<const InputFile>& file, const LoadOptions&
 }
 
 void write_model(const Model::State& state, OutputFile file) {
+  const FloatMode mode(Denormals::keep);
   std::vector<const Graph*> graphs{&state.usual->graph()};
   if (state.overridable) graphs.push_back(&state.overridable->graph());
   tcm::write(file, graphs, state.settings);
@@ -228,6 +231,7 @@ Model load(std::span<const std::byte> contents, const LoadOptions& options) {
 Model compile_graph(std::unique_ptr<Graph> graph, const LoadOptions& options) {
   check_options(options);
   check(!options.mmap, "mmap needs a .tcm file");
+  const FloatMode mode(Denormals::keep);
   if (!options.outputs.empty()) select_outputs(*graph, options.outputs);
   tcm::Contents contents{.settings = {options.precision.value_or(Precision::exact)}};
   contents.settings.notes = compile(*contents.graphs.emplace_back(std::move(graph)), options);

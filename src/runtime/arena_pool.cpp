@@ -1,4 +1,8 @@
 // A model's arenas, and the queue of the calls that wait for one.
+//
+// A woken thread often lands on a busy core, and the one that it was meant to take over stays idle
+// for up to a tick. So a thread that comes straight back may keep its seat until the first in the
+// queue is overdue, and one seat more than there are cores has a thread ready for such a gap.
 #include "runtime/arena_pool.h"
 
 #include <tilecast/threads.h>
@@ -9,33 +13,46 @@
 #include "base/check.h"
 #include "base/cpu.h"
 #include "base/integers.h"
-#include "base/long_work.h"
 #include "base/threads.h"
 #include "base/watch.h"
 
 namespace tilecast {
+namespace {
+
+// How long the first in the queue lets others pass.
+constexpr Watch::Seconds kOverdue{0.002};
+// How long it then stays deaf, once it has been woken for a seat that another took.
+constexpr Watch::Seconds kNap{0.001};
+
+}  // namespace
 
 struct ArenaPool::Waiter {
   Loan& loan;
-  std::condition_variable_any granted;
+  Watch::Clock::time_point first_since = Watch::Clock::now();
+  bool called = false;  ///< Whether it was told of a free seat, and need not be again.
+  std::condition_variable_any wake;
 };
 
 ArenaPool::ArenaPool(int threads, std::optional<int64_t> limit)
-    : seats_(std::max({threads, get_num_threads(), available_cores()})),
+    : cores_(std::max({threads, get_num_threads(), available_cores()})),
+      seats_(cores_ > 1 ? cores_ + 1 : 1),
       limit_(limit.value_or(kNoLimit)) {
-  idle_.reserve(seats_ + 2);  // So that a loan ends without allocating.
+  idle_.reserve(seats_);  // So that a loan ends without allocating.
 }
 
 /// A forked child has none of the threads that held or awaited its parent's loans.
 void ArenaPool::forget_other_processes() {
-  if (std::exchange(generation_, fork_generation()) == fork_generation()) return;
+  if (generation_ == fork_generation()) return;
+  generation_ = fork_generation();
   seated_ = 0;
   lent_bytes_ = 0;
   waiters_.clear();
 }
 
 bool ArenaPool::try_grant(Loan& loan) {
-  if (loan.seated_ && seated_ >= seats_) return false;
+  // The seat that a signal's handler would wait for may be held by the very call that it
+  // interrupts.
+  if (seated_ >= seats_ && !Watch::in_handler()) return false;
   const auto fitting = std::find_if(idle_.rbegin(), idle_.rend(), [&](const Loan::Arena& arena) {
     return arena.bytes >= loan.wanted_;
   });
@@ -50,10 +67,8 @@ bool ArenaPool::try_grant(Loan& loan) {
   }
   lent_bytes_ += loan.arena_.bytes;
   loan.granted_in_ = generation_;
-  if (loan.seated_) {
-    ++seated_;
-    count_callers(1);
-  }
+  ++seated_;
+  count_callers(1);
   return true;
 }
 
@@ -61,78 +76,89 @@ void ArenaPool::take_back(Loan& loan) {
   Loan::Arena arena = std::exchange(loan.arena_, {});
   if (std::exchange(loan.granted_in_, std::nullopt) != generation_) return;
   lent_bytes_ -= arena.bytes;
-  if (loan.seated_) {
-    --seated_;
-    count_callers(-1);
-  }
-  if (arena.block) idle_.push_back(std::move(arena));
-  // One more than there are seats serves the calls that take none.
-  if (count(idle_) > seats_ + 1)
-    idle_.erase(std::ranges::min_element(idle_, {}, &Loan::Arena::bytes));
+  --seated_;
+  count_callers(-1);
+  if (arena.block && count(idle_) < seats_) idle_.push_back(std::move(arena));
+}
+
+bool ArenaPool::is_first_overdue() const {
+  return !waiters_.empty() && Watch::Clock::now() - waiters_.front()->first_since > kOverdue;
 }
 
 void ArenaPool::serve_waiters() {
-  while (!waiters_.empty() && try_grant(waiters_.front()->loan)) {
-    waiters_.front()->granted.notify_one();
-    waiters_.pop_front();
-  }
+  if (waiters_.empty() || seated_ >= seats_) return;
+  Waiter& first = *waiters_.front();
+  if (!std::exchange(first.called, true) || is_first_overdue()) first.wake.notify_one();
 }
 
-void ArenaPool::wait_for_grant(Loan& loan, bool first, Lock& lock) {
-  Waiter waiter{loan};
-  waiters_.insert(first ? waiters_.begin() : waiters_.end(), &waiter);
-  // The host's lock is never waited for under ours.
-  lock.unlock();
-  const LongWork waiting;
-  const Watch signals;
-  try {
-    while (true) {
-      Watch::check();
-      Lock inner = lock_shared_state();
-      if (waiter.granted.wait_for(inner, Watch::patience(),
-                                  [&] { return loan.granted_in_.has_value(); }))
-        return;
-    }
-  } catch (...) {
-    const Lock inner = lock_shared_state();
-    std::erase(waiters_, &waiter);
-    serve_waiters();
-    throw;
-  }
+void ArenaPool::leave_queue(const Waiter& waiter) {
+  const bool was_first = waiters_.front() == &waiter;
+  std::erase(waiters_, &waiter);
+  if (was_first && !waiters_.empty()) waiters_.front()->first_since = Watch::Clock::now();
+  serve_waiters();
 }
 
-std::byte* ArenaPool::Loan::fit(int64_t bytes, bool seated) {
-  if (arena_.block && arena_.bytes >= bytes && (seated_ || !seated)) return arena_.block.get();
-  if (!pool_.can_hold(bytes)) {
-    fail(ErrorKind::memory, "these inputs need an arena of {} bytes, but memory_limit is {}", bytes,
-         pool_.limit_);
+/// One spell of waiting. Says whether the loan has been granted.
+bool ArenaPool::sleep(Waiter& waiter) {
+  auto lock = lock_shared_state();
+  if (waiters_.front() == &waiter && try_grant(waiter.loan)) {
+    leave_queue(waiter);
+    return true;
   }
-  // What a handler would wait for may be held by the very call that it interrupts.
-  const bool may_wait = !Watch::in_handler();
-  Lock lock = lock_shared_state();
-  pool_.forget_other_processes();
-  // No call waits while it holds an arena, so none can block another for good. It keeps its place.
-  const bool had_turn = granted_in_.has_value();
-  pool_.take_back(*this);
-  wanted_ = bytes;
-  seated_ = seated && may_wait;
-  // A brief call passes those that only wait for a seat.
-  const bool passes = had_turn || !may_wait || (!seated && pool_.limit_ == kNoLimit);
-  if ((passes || pool_.waiters_.empty()) && pool_.try_grant(*this)) {
-    pool_.serve_waiters();
-    lock.unlock();
-  } else if (may_wait) {
-    pool_.wait_for_grant(*this, had_turn, lock);
+  if (!waiter.called) {
+    waiter.wake.wait_for(lock, Watch::patience());
   } else {
-    fail(ErrorKind::memory, "memory_limit leaves no arena for a run in a signal's handler");
+    waiter.wake.wait_for(lock, kNap);
+    waiter.called = false;
   }
+  return false;
+}
+
+std::byte* ArenaPool::Loan::address() {
   if (!arena_.block) arena_.block = allocate_unpooled(arena_.bytes);
   return arena_.block.get();
 }
 
+std::byte* ArenaPool::Loan::try_fit(int64_t bytes) {
+  if (arena_.block && arena_.bytes >= bytes) return arena_.block.get();
+  if (!pool_.can_hold(bytes)) {
+    fail(ErrorKind::memory, "these inputs need an arena of {} bytes, but memory_limit is {}", bytes,
+         pool_.limit_);
+  }
+  auto lock = lock_shared_state();
+  pool_.forget_other_processes();
+  // No call waits while it holds an arena, so none can block another for good. It keeps its place.
+  had_turn_ = granted_in_.has_value();
+  pool_.take_back(*this);
+  wanted_ = bytes;
+  const bool passes = had_turn_ || Watch::in_handler() || !pool_.is_first_overdue();
+  if (!passes || !pool_.try_grant(*this)) return nullptr;
+  lock.unlock();
+  return address();
+}
+
+std::byte* ArenaPool::Loan::wait() {
+  if (Watch::in_handler()) {
+    fail(ErrorKind::memory, "memory_limit leaves no arena for a run in a signal's handler");
+  }
+  Waiter waiter{*this};
+  {
+    const auto lock = lock_shared_state();
+    pool_.waiters_.insert(had_turn_ ? pool_.waiters_.begin() : pool_.waiters_.end(), &waiter);
+  }
+  try {
+    while (!pool_.sleep(waiter)) Watch::check();
+  } catch (...) {
+    const auto lock = lock_shared_state();
+    pool_.leave_queue(waiter);
+    throw;
+  }
+  return address();
+}
+
 ArenaPool::Loan::~Loan() {
   if (!granted_in_) return;
-  const Lock lock = lock_shared_state();
+  const auto lock = lock_shared_state();
   pool_.forget_other_processes();
   pool_.take_back(*this);
   pool_.serve_waiters();

@@ -12,13 +12,13 @@
 namespace tilecast {
 
 /// It bounds how many calls compute at once, and the bytes of their arenas and the idle ones
-/// together. Calls are served in the order in which they come. Any thread may call it.
+/// together. Those that must wait are served in order. Any thread may call it.
 class ArenaPool {
  public:
-  /// There is a seat for each core that the process may use, and for each of `threads` at least.
   explicit ArenaPool(int threads, std::optional<std::int64_t> limit = {});
 
-  int seats() const { return seats_; }
+  /// Those that the process may use, and at least `threads`.
+  int cores() const { return cores_; }
   bool can_hold(std::int64_t bytes) const { return bytes <= limit_; }
 
   /// One call's hold on the pool. It is empty at first.
@@ -29,9 +29,11 @@ class ArenaPool {
     Loan& operator=(const Loan&) = delete;
     ~Loan();
 
-    /// An arena of at least `bytes`, in place of the last. It waits for the memory and, if
-    /// `seated`, for a seat. Throws if it can never fit, or if the thread's Watch says to stop.
-    std::byte* fit(std::int64_t bytes, bool seated);
+    /// A seat, and an arena of at least `bytes` in place of the last. Null if that means waiting.
+    /// Throws if it can never fit.
+    std::byte* try_fit(std::int64_t bytes);
+    /// Waits for what `try_fit` just could not give, unless the thread's Watch says to stop.
+    std::byte* wait();
 
    private:
     friend class ArenaPool;
@@ -40,26 +42,30 @@ class ArenaPool {
       std::int64_t bytes = 0;
     };
 
+    std::byte* address();
+
     ArenaPool& pool_;
     Arena arena_;
     std::int64_t wanted_ = 0;
-    bool seated_ = false;
+    bool had_turn_ = false;
     std::optional<int> granted_in_;  // The fork generation.
   };
 
  private:
   struct Waiter;
-  using Lock = std::unique_lock<std::recursive_mutex>;
   static constexpr std::int64_t kNoLimit = std::numeric_limits<std::int64_t>::max();
 
-  // The caller of these holds the shared lock.
+  // The caller of these holds the shared lock, but for the last.
   void forget_other_processes();
   bool try_grant(Loan& loan);
   void take_back(Loan& loan);
   void serve_waiters();
-  void wait_for_grant(Loan& loan, bool first, Lock& lock);
+  bool is_first_overdue() const;
+  void leave_queue(const Waiter& waiter);
+  bool sleep(Waiter& waiter);
 
-  int seats_;
+  int cores_;
+  int seats_;  // For the calls that compute at once.
   std::int64_t limit_;
   int generation_ = fork_generation();
   int seated_ = 0;

@@ -32,7 +32,7 @@ Algorithms device_algorithms(Algorithms algorithms) {
 
 }  // namespace
 
-/// What one call holds. It starts as a brief one, which keeps the host's lock and takes no seat.
+/// What one call holds. It starts as a brief one, which keeps the host's lock.
 class Executable::Turn {
  public:
   explicit Turn(ArenaPool& arenas) : loan_(arenas) {}
@@ -42,7 +42,11 @@ class Executable::Turn {
     working_.emplace();
     signals_.emplace();
   }
-  std::byte* arena(int64_t bytes) { return loan_.fit(bytes, working_.has_value()); }
+  std::byte* arena(int64_t bytes) {
+    if (std::byte* address = loan_.try_fit(bytes)) return address;
+    lengthen();
+    return loan_.wait();
+  }
 
  private:
   std::optional<LongWork> working_;  // Ends last, since it may wait for the host's lock.
@@ -128,6 +132,7 @@ std::vector<std::shared_ptr<const Plan>> Executable::plan(Workspace& workspace) 
 }
 
 std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspace) const {
+  const FloatMode mode(Denormals::keep);
   std::vector<int64_t>& key = workspace.key;
   key.clear();
   for (const auto [input, axis] : graph_->symbols()) {

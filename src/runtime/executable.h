@@ -45,7 +45,7 @@ class Executable {
   Lease borrow() const;
 
   /// Fills the output slots of each workspace from its input slots, which must fit the graph's
-  /// inputs. Unless the work is brief, it is LongWork and waits for its turn in the pool.
+  /// inputs. It waits for its turn in the pool, and is LongWork unless it is brief.
   void run(std::span<Workspace* const> workspaces) const;
   void run(const Lease& workspace) const { run(std::array{workspace.get()}); }
   /// The size of the first stage's arena for the input slots.

@@ -36,13 +36,13 @@ void compact(Plan& plan) {
 
 bool is_brief(const StagedGraph& graph, const Plan& plan) {
   // In nanoseconds, as for one core with operands in L2.
-  constexpr int64_t kBrief = 20'000;
+  constexpr int64_t kBrief = 100'000;
   constexpr int64_t kStep = 100;
-  constexpr int64_t kFlopsInOne = 40;
-  constexpr int64_t kBytesInOne = 20;
+  constexpr int64_t kFlopsInOne = 100;
+  constexpr int64_t kBytesInOne = 40;
   int64_t time = 0;
   for (const Step& step : plan.steps) {
-    time += kStep + step.kernel.flops / kFlopsInOne + step.traffic.bytes / kBytesInOne;
+    time += kStep + std::max(step.kernel.flops / kFlopsInOne, step.traffic.bytes / kBytesInOne);
     // Nothing bounds the time that a plugin takes.
     if (time > kBrief || graph.entries[step.origin].node->op.as<PluginOp>() != nullptr)
       return false;

@@ -25,7 +25,7 @@ struct Plan {
   std::vector<Output> outputs;   ///< One for each of the stage's.
   std::vector<Range> rounds;     ///< The steps in order. Those of one round run side by side.
   ArenaSize arena;
-  /// Whether it is over sooner than another thread could be woken to take the caller's place.
+  /// Whether it is too short to gain by letting go of the host's lock, which wakes other threads.
   bool brief = false;
   std::vector<std::pair<int, std::string_view>> notes;  ///< A node, and why it takes a slow path.
 };

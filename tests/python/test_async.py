@@ -11,11 +11,12 @@ from concurrent import futures
 import numpy as np
 import pytest
 import serving
+import tilecast as tc
 from helpers import assert_close, assert_passes_in_child, load, raises, tensor
 from serving import FOR_EVER, counter, trips, wait_until
 
 # More than can run at once.
-CROWD = 2 * os.cpu_count() + 3
+CROWD = 2 * max(os.cpu_count(), tc.get_num_threads()) + 3
 
 
 @pytest.fixture

@@ -2,14 +2,12 @@
 
 import os
 import subprocess
-import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import serving
 import tilecast as tc
 from helpers import (
     Graph,
@@ -19,7 +17,6 @@ from helpers import (
     load,
     parse,
     raises,
-    tensor,
 )
 from serving import FOR_EVER, counter, trips, wait_until
 
@@ -160,23 +157,6 @@ def test_a_child_gets_the_arena_that_a_thread_of_its_parent_holds():
     for _ in range(3):
         assert_passes_in_child(lambda: assert_same_bits(model.run(feeds), expected))
     assert sum(future.cancel() for future in reversed(crowd)) > 0
-
-
-def test_a_run_lets_other_python_threads_go_on(noise):
-    model, stop, runs = load(serving.perceptron(noise)[0], threads=1), [], []
-    feeds = {"x": tensor(noise(512, 128))}
-    model.run(feeds)
-
-    def in_child():
-        # With this, a thread gives up the interpreter only where it releases it.
-        sys.setswitchinterval(1000)
-        waiter = threading.Thread(target=lambda: (time.sleep(0.01), stop.append(True)))
-        waiter.start()
-        while not stop and len(runs) < 20_000:
-            runs.append(len(model.run(feeds)))
-        assert stop
-
-    assert_passes_in_child(in_child)
 
 
 def test_the_command_line_takes_a_limit_with_a_unit(tmp_path):

@@ -18,10 +18,11 @@ X = tensor([[1.0, -2, 3], [4, 5, -6]])
 
 
 @pytest.fixture(params=["tilecast", "onnxruntime"])
-def ort(request):
+def ort(request, monkeypatch):
     """A test that takes this is a program that switches by its import."""
     if importlib.util.find_spec(request.param) is None:
         pytest.skip("ONNX Runtime is not installed")
+    monkeypatch.setenv("ORT_DISABLE_TELEMETRY", "1")
     return importlib.import_module(request.param)
 
 

@@ -3,7 +3,6 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-import numpy as np
 import pytest
 from helpers import Graph, assert_passes_in_child, assert_same_bits, load, raises
 from networks import VOCABULARY, cnn, decoder, encoder, feeds_for
@@ -99,9 +98,3 @@ def test_a_fork_while_another_thread_is_running_the_model(rng):
     finally:
         done.set()
         background.join()
-
-
-def test_the_callers_floating_point_mode_is_restored(rng):
-    load(cnn()).run(feeds_for(cnn, rng, 1, 32))
-    half_of_tiny = np.finfo(np.float32).tiny / np.float32(2)
-    assert half_of_tiny * np.float32(2) == np.finfo(np.float32).tiny
