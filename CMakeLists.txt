@@ -20,6 +20,7 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 include(GNUInstallDirs)
 include(cmake/units.cmake)
 include(cmake/dependencies.cmake)
+include(cmake/sanitize.cmake)
 
 add_compile_options(-Wall -Wextra -Wno-missing-field-initializers -Wno-psabi)
 if(TILECAST_DEVELOP)

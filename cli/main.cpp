@@ -4,6 +4,7 @@
 #include <CLI/CLI.hpp>
 #include <cstdio>
 #include <iostream>
+#include <cerrno>
 
 #include "base/threads.h"
 #include "commands.h"
@@ -121,7 +122,8 @@ int run(int argc, char** argv) {
                  "Show the kernels, the arena and the declined rewrites too");
   add_measuring_commands(app, arguments);
   CLI11_PARSE(app, argc, argv);
-  return std::cout.flush() ? 0 : 1;
+  if (!std::cout.flush()) fail_system(errno, "cannot write to the standard output");
+  return 0;
 }
 
 }  // namespace
@@ -130,6 +132,9 @@ int run(int argc, char** argv) {
 int main(int argc, char** argv) {
   try {
     return tilecast::cli::run(argc, argv);
+  } catch (const std::bad_alloc&) {
+    std::fputs("tilecast: out of memory\n", stderr);
+    return 1;
   } catch (const std::exception& error) {
     std::fprintf(stderr, "tilecast: %s\n", error.what());
     return 1;

@@ -21,6 +21,8 @@ endif()
 # Outside the kernels, size and build time count for more than unrolled loops.
 list(REMOVE_ITEM sources ${kernels})
 set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS ${TILECAST_COVERAGE})
+set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS ${TILECAST_KERNEL_CHECKS})
 
 # The profiler's page, as a string literal.
 set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS profiler/report.html)

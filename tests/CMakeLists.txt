@@ -19,6 +19,15 @@ foreach(isa IN ITEMS avx512 avx2 baseline)
   set_tests_properties(cpp_${isa} PROPERTIES ENVIRONMENT TILECAST_ISA=${isa})
 endforeach()
 
+add_executable(allocation_tests exhaustion/allocations.cpp)
+target_link_libraries(allocation_tests PRIVATE tilecast GTest::gtest_main)
+target_compile_definitions(allocation_tests PRIVATE
+  TILECAST_TEST_DATA="${CMAKE_CURRENT_SOURCE_DIR}/python/data")
+target_compile_options(allocation_tests PRIVATE $<$<CONFIG:Release>:-O1>)
+add_test(NAME allocations COMMAND allocation_tests --gtest_brief=1)
+
+add_subdirectory(fuzz)
+
 if(TILECAST_CUDA)
   add_subdirectory(cuda)
 endif()

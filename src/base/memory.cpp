@@ -15,6 +15,7 @@
 #include "base/cpu.h"
 #include "base/integers.h"
 #include "base/shared_lock.h"
+#include "base/sanitizer.h"
 
 namespace tilecast {
 namespace {
@@ -41,8 +42,14 @@ void unmap(Mapping mapping) {
 Mapping map(int64_t wanted) {
   const int64_t bytes = round_up(wanted, sysconf(_SC_PAGESIZE));
   const int64_t slack = bytes >= kHugePage ? kHugePage : 0;
-  void* mapped =
-      mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  const auto attempt = [&] {
+    return mmap(nullptr, bytes + slack, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  };
+  void* mapped = attempt();
+  if (mapped == MAP_FAILED) {
+    release_idle_blocks();
+    mapped = attempt();
+  }
   if (mapped == MAP_FAILED) out_of_memory(wanted);
   auto* start = static_cast<std::byte*>(mapped);
   if (slack == 0) return {start, bytes};
@@ -56,6 +63,9 @@ Mapping map(int64_t wanted) {
 
 class BlockPool {
  public:
+  /// Giving back happens in destructors, and so may not allocate.
+  BlockPool() { idle_.reserve(kPoolBlocks + 1); }
+
   /// The most recently used idle block that wastes at most a quarter, or a new one.
   Mapping take(int64_t bytes) {
     {
@@ -119,11 +129,17 @@ Block counted(std::byte* data, int64_t bytes, const auto& release) {
           }};
 }
 
+/// AddressSanitizer knows the bounds and the lifetime only of what comes from malloc.
+bool is_small(int64_t bytes) { return bytes < kLargeBlock || kAddressSanitizer; }
+
 Block allocate_small(int64_t bytes) {
   // malloc keeps freed blocks at hand for each thread, which aligned_alloc does not use.
   void* data = std::malloc(bytes + kCacheLine);
   if (data == nullptr) out_of_memory(bytes);
-  return counted(align_to_cache_line(static_cast<std::byte*>(data)), bytes,
+  std::byte* aligned = align_to_cache_line(static_cast<std::byte*>(data));
+  poison(static_cast<std::byte*>(data), aligned - static_cast<std::byte*>(data));
+  poison(aligned + bytes, static_cast<std::byte*>(data) + kCacheLine - aligned);
+  return counted(aligned, bytes,
                  [data](Mapping) { std::free(data); });
 }
 
@@ -134,13 +150,13 @@ std::byte* align_to_cache_line(std::byte* data) {
 }
 
 Block allocate(int64_t bytes) {
-  if (bytes < kLargeBlock) return allocate_small(bytes);
+  if (is_small(bytes)) return allocate_small(bytes);
   const Mapping block = block_pool().take(bytes);
   return counted(block.data, block.bytes, [](Mapping freed) { block_pool().give_back(freed); });
 }
 
 Block allocate_unpooled(int64_t bytes) {
-  if (bytes < kLargeBlock) return allocate_small(bytes);
+  if (is_small(bytes)) return allocate_small(bytes);
   const Mapping block = map(bytes);
   return counted(block.data, block.bytes, unmap);
 }
@@ -167,7 +183,7 @@ Block WeightArena::allocate(int64_t bytes) {
   constexpr int64_t kChunk = 64 * kHugePage;
   // A model of a few tiny weights should not fault in a huge page.
   constexpr int64_t kTiny = 16 << 10;
-  if (!chunk_ && bytes < kTiny) return allocate_small(bytes);
+  if ((!chunk_ && bytes < kTiny) || kAddressSanitizer) return allocate_small(bytes);
   if (used_ + bytes > capacity_) {
     capacity_ = std::max(kChunk, bytes);
     const Mapping chunk = map(capacity_);

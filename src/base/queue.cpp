@@ -37,8 +37,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   Ticket push(Job job) {
     const auto lock = lock_shared_state();
     if (!served()) start();
-    last_ = std::make_shared<Work>();
-    jobs_.emplace_back(std::move(job), last_);
+    last_ = jobs_.emplace_back(std::move(job), std::make_shared<Work>(), std::make_shared<Failure>()).work;
     wake_->notify_one();
     return last_;
   }
@@ -46,7 +45,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
   /// Work after which there will be room, or null if there is now.
   Ticket obstacle() const {
     const auto lock = lock_shared_state();
-    return served() && jobs_.size() >= kMostJobs ? jobs_[kMostJobs / 2].second : nullptr;
+    return served() && jobs_.size() >= kMostJobs ? jobs_[kMostJobs / 2].work : nullptr;
   }
 
   bool idle() const {
@@ -90,12 +89,12 @@ class Queue : public std::enable_shared_from_this<Queue> {
     pthread_setname_np(pthread_self(), "tilecast-stream");
     auto lock = lock_shared_state();
     while (wake_->wait_for(lock, kLinger, [&] { return !jobs_.empty(); })) {
-      auto [job, work] = std::move(jobs_.front());
+      auto [job, work, spare] = std::move(jobs_.front());
       jobs_.pop_front();
       lock.unlock();
       const bool is_mark = !job.run;
       // The job lets go of its tensors first, so that whoever waited finds them free.
-      std::shared_ptr<Failure> failure = perform(std::move(job));
+      std::shared_ptr<Failure> failure = perform(std::move(job), std::move(spare));
       lock.lock();
       if (!news()) failure_ = failure;
       work->finish(is_mark ? news() : std::move(failure));
@@ -103,7 +102,7 @@ class Queue : public std::enable_shared_from_this<Queue> {
     served_in_ = -1;
   }
 
-  static std::shared_ptr<Failure> perform(Job&& given) {
+  static std::shared_ptr<Failure> perform(Job&& given, std::shared_ptr<Failure> spare) {
     const Job job = std::move(given);
     try {
       for (const Ticket& earlier : job.after) earlier->wait();
@@ -114,11 +113,18 @@ class Queue : public std::enable_shared_from_this<Queue> {
       if (job.run) job.run();
       return nullptr;
     } catch (...) {
-      return std::make_shared<Failure>(std::current_exception());
+      spare->error = std::current_exception();
+      return spare;
     }
   }
 
-  std::deque<std::pair<Job, Ticket>> jobs_;
+  struct Entry {
+    Job job;
+    Ticket work;
+    std::shared_ptr<Failure> spare;  ///< Made ahead, since what fails may be memory.
+  };
+
+  std::deque<Entry> jobs_;
   std::unique_ptr<std::condition_variable_any> wake_;
   Ticket last_;
   std::shared_ptr<Failure> failure_;

@@ -106,14 +106,15 @@ class Pool {
   }
 
   void grow(int threads) {
-    while (count(workers_) < threads) {
-      auto worker = std::make_unique<Worker>();
-      try {
+    try {
+      while (count(workers_) < threads) {
+        workers_.reserve(threads);
+        auto worker = std::make_unique<Worker>();
         std::thread(&Pool::serve, this, std::ref(*worker), count(workers_)).detach();
-      } catch (const std::system_error&) {
-        return;  // The process is at its thread limit; results do not depend on the count.
+        workers_.push_back(std::move(worker));
       }
-      workers_.push_back(std::move(worker));
+    } catch (const std::exception&) {
+      return;  // The process has no more threads or memory; results do not depend on the count.
     }
   }
 

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <functional>
 
 #include "base/text.h"
 
@@ -32,7 +33,11 @@ LoopNest::LoopNest(const StageSchedule& schedule) : stage_(schedule.stage) {
     }
   }
   check_order();
-  std::ranges::stable_partition(loops_, [](const Loop& loop) { return !loop.vector; });
+  // Not stable_partition, within which Clang finds a deprecated call in libstdc++ 12.
+  std::vector<Loop> vectors;
+  std::ranges::copy_if(loops_, std::back_inserter(vectors), &Loop::vector);
+  std::erase_if(loops_, std::mem_fn(&Loop::vector));
+  loops_.insert(loops_.end(), vectors.begin(), vectors.end());
 }
 
 std::vector<LoopNest::Loop>::iterator LoopNest::find(const Term& name) {

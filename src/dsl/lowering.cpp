@@ -55,6 +55,7 @@ Lowering::Lowering(const Definition& definition, Graph& graph, std::span<Node* c
   }
   for (const Term& term : terms) {
     if (term->kind == Kind::stage) within_stage(term, [&] { add_stage(term, definition); });
+    for (const Term& axis : term->axes) note_extent(*axis);
     check(term->kind != Kind::input || term->table.defined() || tensors_.contains(term.get()),
           "placeholder {} is used, but is not among the inputs", term->name);
   }
@@ -78,6 +79,22 @@ void Lowering::add_stage(const Term& stage, const Definition& definition) {
     if (term->padded != 0) padded_reads_.push_back(term);
     if (term->kind == Kind::reduce && factors_of(*term, term->free)) entry.inlines = false;
   }
+}
+
+void Lowering::note_extent(const TermNode& axis) {
+  const Dim size = extent(axis);
+  if (is_size(size) || std::ranges::count(doubts_, size, &Doubt::size) > 0) return;
+  const std::string rule = fmt::format("the size {} may not be negative", to_string(axis.args[0]));
+  check(!size.known(), "{}, but is {}", rule, size);
+  doubts_.push_back({size, rule});
+}
+
+Node* Lowering::output(const Term& term) {
+  Node* node = tensor(term);
+  for (const auto& [size, rule] : doubts_) {
+    if (size.evaluable()) node = add(Expect{.rule = rule}, {node, sizes({less(-1, size)})});
+  }
+  return node;
 }
 
 Node* Lowering::tensor(const Term& term) {
@@ -200,7 +217,7 @@ std::vector<Node*> lower(const Definition& definition, Graph& graph, std::span<N
   Lowering lowering(definition, graph, inputs, setting);
   std::vector<Node*> outputs;
   outputs.reserve(definition.outputs.size());
-  for (const Term& output : definition.outputs) outputs.push_back(lowering.tensor(output));
+  for (const Term& output : definition.outputs) outputs.push_back(lowering.output(output));
   return outputs;
 }
 

@@ -41,6 +41,8 @@ class Lowering : public Builder {
 
   /// A stage or an input, with its own shape.
   Node* tensor(const Term& term);
+  /// The same, but a plan refuses it if any axis of the operator has a negative size.
+  Node* output(const Term& term);
 
  private:
   struct Linear {
@@ -63,6 +65,7 @@ class Lowering : public Builder {
   Value call(const TermNode& term, Frame& frame);
   Node* sizes(const std::vector<Dim>& elements, bool as_list = true);
   Dim extent(const TermNode& axis) const { return evaluate(axis.args[0], sizes_); }
+  void note_extent(const TermNode& axis);
   /// `value` with the full size along `slots` too.
   Node* spread(Value value, const Frame& frame, std::uint32_t slots);
   /// `x`, whose axes go to `slots` of `rank`.
@@ -90,6 +93,11 @@ class Lowering : public Builder {
 
   Setting setting_;
   Sizes sizes_;
+  struct Doubt {
+    Dim size;
+    std::string rule;
+  };
+  std::vector<Doubt> doubts_;  // The sizes of axes that may turn out to be negative.
   std::map<const TermNode*, Stage> stages_;
   std::map<const TermNode*, Node*> tensors_;
   std::map<std::pair<const TermNode*, std::vector<int64_t>>, Value> inlined_;

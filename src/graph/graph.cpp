@@ -2,6 +2,7 @@
 #include "graph/graph.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "base/text.h"
 #include "layout/axes.h"
@@ -38,19 +39,6 @@ std::optional<std::vector<Dim>> move_elements(const Op& op, std::span<Node* cons
   return moved;
 }
 
-/// Folding must not turn a small file into gigabytes, as broadcasting constants could.
-bool worth_folding(const Fact& result, std::span<Node* const> inputs) {
-  constexpr int64_t kHarmlessBytes = 64 << 20;
-  int64_t bytes = kHarmlessBytes;
-  for (const Node* input : inputs) {
-    if (!input->is_constant()) return false;
-    const auto [low, high] = input->fact.constant.layout().extent();
-    bytes += 4 * (high - low) * size_of(input->dtype());
-  }
-  return !inputs.empty() && result.shape &&
-         Layout::dense(numbers_of(*result.shape)).numel() * size_of(result.dtype) <= bytes;
-}
-
 }  // namespace
 
 std::string to_string(const Source& source) {
@@ -71,7 +59,7 @@ const Shape& Node::shape() const {
 }
 
 bool Node::only_used_by(const Node* user) const {
-  return pins == 0 && std::ranges::count(users, user) == count(users);
+  return pins == 0 && std::ranges::all_of(users, [&](const Node* other) { return other == user; });
 }
 
 std::vector<const Fact*> facts_of(std::span<Node* const> nodes) {
@@ -82,6 +70,9 @@ std::vector<const Fact*> facts_of(std::span<Node* const> nodes) {
 }
 
 Node* Graph::insert(Fact fact) {
+  // A rewrite adds its nodes before the old ones go.
+  check_supported(cursor_ != nullptr || std::ssize(nodes_) < kMaxNodes,
+                  "a graph may not have more than {} nodes, its inputs and constants included", kMaxNodes);
   const auto place = nodes_.emplace(cursor_ != nullptr ? cursor_->place_ : nodes_.end());
   place->place_ = place;
   place->fact = std::move(fact);
@@ -115,14 +106,21 @@ void Graph::add_output(ValueInfo info, Node* node) {
     info.shape = std::move(axes);
   }
   ++node->pins;
+  output_numbers_[node].push_back(count(outputs_));
   outputs_.push_back({std::move(info), node});
 }
 
 void Graph::clear_outputs() {
   for (const Port& output : std::exchange(outputs_, {})) --output.node->pins;
+  output_numbers_.clear();
 }
 
 Node* Graph::constant(Tensor value) {
+  cursor_ != nullptr ? folder_.count_computed(value) : folder_.count_given(value);
+  return insert_constant(std::move(value));
+}
+
+Node* Graph::insert_constant(Tensor value) {
   return insert({value.dtype(), to_shape(value.shape()), std::move(value)});
 }
 
@@ -143,11 +141,9 @@ Node* Graph::add(Op op, std::vector<Node*> inputs) {
   } catch (const Undecided&) {  // NOLINT(bugprone-empty-catch): the result is left without a shape.
   }
   Fact fact = inference.result();
-  if (op.as<DequantizeLinear>() == nullptr && worth_folding(fact, inputs)) {
-    std::vector<Tensor> values;
-    values.reserve(inputs.size());
-    for (const Node* input : inputs) values.push_back(input->fact.constant);
-    return constant(evaluate(op, values, threads_, &allocate_unpooled));
+  if (op.as<DequantizeLinear>() == nullptr) {
+    Tensor value = folder_.fold(op, facts, fact, cursor_ != nullptr);
+    if (value.defined()) return insert_constant(std::move(value));
   }
   const bool small = fact.shape && is_known(*fact.shape) &&
                      Layout::dense(numbers_of(*fact.shape)).numel() <= kMaxTrackedElements;
@@ -159,8 +155,33 @@ Node* Graph::add(Op op, std::vector<Node*> inputs) {
   node->op = std::move(op);
   node->inputs = std::move(inputs);
   node->sources = sources_;
-  for (Node* input : node->inputs) input->users.push_back(node);
+  node->place_in_users_.resize(node->inputs.size());
+  for (int i = 0; i < count(node->inputs); ++i) link(node, i);
   return node;
+}
+
+void Graph::link(Node* user, int index) {
+  Node* input = user->inputs[index];
+  user->place_in_users_[index] = count(input->users);
+  input->users.push_back(user);
+  input->place_in_inputs_.push_back(index);
+}
+
+/// The last use takes the place of this one.
+void Graph::unlink(const Node* user, int index) {
+  Node* input = user->inputs[index];
+  const int place = user->place_in_users_[index];
+  input->users[place] = input->users.back();
+  input->place_in_inputs_[place] = input->place_in_inputs_.back();
+  input->users[place]->place_in_users_[input->place_in_inputs_[place]] = place;
+  input->users.pop_back();
+  input->place_in_inputs_.pop_back();
+}
+
+void Graph::set_input(Node* user, int index, Node* value) {
+  unlink(user, index);
+  user->inputs[index] = value;
+  link(user, index);
 }
 
 void Graph::set_cursor(Node* node, std::vector<Source> sources) {
@@ -170,13 +191,17 @@ void Graph::set_cursor(Node* node, std::vector<Source> sources) {
 
 void Graph::replace(Node* old, Node* replacement) {
   if (replacement->fact.name.empty()) replacement->rename(old->name_);
-  for (Node* user : std::exchange(old->users, {})) {
-    *std::ranges::find(user->inputs, old) = replacement;
-    replacement->users.push_back(user);
+  const std::vector<Node*> users = std::exchange(old->users, {});
+  const std::vector<int> places = std::exchange(old->place_in_inputs_, {});
+  for (int i = 0; i < count(users); ++i) {
+    users[i]->inputs[places[i]] = replacement;
+    link(users[i], places[i]);
   }
-  for (Port& output : outputs_) {
-    if (output.node != old) continue;
-    output.node = replacement;
+  const auto numbers = output_numbers_.extract(old);
+  if (!numbers) return;
+  for (const int number : numbers.mapped()) {
+    outputs_[number].node = replacement;
+    output_numbers_[replacement].push_back(number);
     --old->pins;
     ++replacement->pins;
   }
@@ -189,14 +214,16 @@ std::vector<Source> Graph::erase_unused(Node* node) {
   while (!unused.empty()) {
     Node* dead = unused.back();
     unused.pop_back();
-    for (Node* input : dead->inputs) {
-      input->users.erase(std::ranges::find(input->users, dead));
+    for (int i = 0; i < count(dead->inputs); ++i) {
+      Node* input = dead->inputs[i];
+      unlink(dead, i);
       if (input->users.empty() && input->pins == 0) unused.push_back(input);
     }
-    sources.insert(sources.begin(), dead->sources.begin(), dead->sources.end());
+    std::ranges::move(dead->sources | std::views::reverse, std::back_inserter(sources));
     if (dead == cursor_) cursor_ = nullptr;
     nodes_.erase(dead->place_);
   }
+  std::ranges::reverse(sources);
   return sources;
 }
 

@@ -8,8 +8,10 @@
 #include <span>
 #include <string>
 #include <vector>
+#include <unordered_map>
 
 #include "ops/op.h"
+#include "graph/folding.h"
 
 namespace tilecast {
 
@@ -27,7 +29,7 @@ std::string to_string(const Source& source);
 struct Node {
   Op op;  ///< Empty for an input, a constant, and a value that follows from the inputs' shapes.
   std::vector<Node*> inputs;
-  std::vector<Node*> users;  ///< Once for each use.
+  std::vector<Node*> users;  ///< Once for each use, in no order.
   Fact fact;
   std::vector<Source> sources;  ///< Those that it does the work of, in their order.
   int pins = 0;                 ///< How often the graph lists it as an input or an output.
@@ -46,6 +48,9 @@ struct Node {
   friend class Graph;
   std::string name_;
   std::list<Node>::iterator place_;
+  // Both ends of a use know the other, so that no change has to search a list.
+  std::vector<int> place_in_users_;   // For each input.
+  std::vector<int> place_in_inputs_;  // For each user.
 };
 
 /// The facts of `nodes`, as an Inference takes them.
@@ -61,7 +66,7 @@ struct Port {
 /// Nodes stand in an order in which they can run.
 class Graph {
  public:
-  explicit Graph(int threads) : threads_(threads) {}
+  explicit Graph(int threads) : threads_(threads), folder_(threads) {}
   Graph(const Graph&) = delete;
   Graph& operator=(const Graph&) = delete;
 
@@ -79,6 +84,8 @@ class Graph {
 
   /// New nodes go before `node`, or at the end for null, and do the work of `sources`.
   void set_cursor(Node* node, std::vector<Source> sources = {});
+  /// Puts `value` in the place of input `index` of `user`.
+  static void set_input(Node* user, int index, Node* value);
   /// Moves every use of `old` to `replacement`.
   void replace(Node* old, Node* replacement);
   /// Removes `node` if nothing needs it, and so on for its inputs. Returns what they did the work
@@ -94,6 +101,8 @@ class Graph {
   DimProgram& dims() { return dims_; }
   const DimProgram& dims() const { return dims_; }
   int threads() const { return threads_; }
+  /// Whether it has computed all the constants that its weights entitle it to.
+  bool has_spent_its_budget() const { return folder_.is_spent(); }
 
   /// The axis of an input that a symbol of the scalar program stands for.
   struct Symbol {
@@ -104,13 +113,18 @@ class Graph {
 
  private:
   Node* insert(Fact fact);
+  Node* insert_constant(Tensor value);
+  static void link(Node* user, int index);
+  static void unlink(const Node* user, int index);
 
   int threads_;
+  Folder folder_;
   DimProgram dims_;
   std::list<Node> nodes_;
   Node* cursor_ = nullptr;
   std::vector<Source> sources_;
   std::vector<Port> inputs_, outputs_;
+  std::unordered_map<const Node*, std::vector<int>> output_numbers_;
   std::vector<Symbol> symbols_;
 };
 

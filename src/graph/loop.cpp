@@ -47,15 +47,15 @@ void guard_invariants(Graph& graph, Node* start) {
   for (auto node = std::next(graph.place_of(start)); node != graph.nodes().end(); ++node) {
     inside.insert(&*node);
     if (node->op.as<Carried>() != nullptr) continue;
-    for (Node*& input : node->inputs) {
+    for (int i = 0; i < count(node->inputs); ++i) {
+      Node* input = node->inputs[i];
       if (inside.contains(input) || !input->op || !is_floating(input->dtype())) continue;
       Node*& guard = guards[input];
       if (guard == nullptr) {
         graph.set_cursor(&*node, start->sources);
         guard = graph.add(After{}, {input, start});
       }
-      input->users.erase(std::ranges::find(input->users, &*node));
-      (input = guard)->users.push_back(&*node);
+      Graph::set_input(&*node, i, guard);
     }
   }
   graph.set_cursor(nullptr, start->sources);

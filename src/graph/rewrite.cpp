@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <iterator>
+#include <unordered_set>
 
 namespace tilecast {
 namespace {
@@ -58,6 +59,10 @@ class Driver {
       note(rule, root, fmt::format("\"{}\" is needed elsewhere too", escaping->fact.name));
       return false;
     }
+    if (graph_.has_spent_its_budget()) {
+      note(rule, root, "the constants that loading may compute have reached their limit");
+      return false;
+    }
     const auto last_old = std::prev(graph_.place_of(root));
     graph_.set_cursor(root);
     Patch patch(graph_);
@@ -70,11 +75,7 @@ class Driver {
       if (!patch.reason().empty()) note(rule, root, patch.reason());
       return false;
     }
-    const auto comes_later = [&](const auto& other) {
-      return std::ranges::any_of(graph_.place_of(root), graph_.nodes().end(),
-                                 [&](const Node& node) { return &node == other.first; });
-    };
-    if (!std::ranges::all_of(patch.others(), comes_later)) return false;
+    if (!come_after(root, patch.others())) return false;
     for (auto node = std::next(last_old); &*node != root; ++node) {
       if (node->op) added.push_back(&*node);
     }
@@ -85,6 +86,15 @@ class Driver {
     return true;
   }
 
+  bool come_after(const Node* root, std::span<const std::pair<Node*, Node*>> others) const {
+    std::unordered_set<const Node*> unseen;
+    for (const auto& [old, replacement] : others) unseen.insert(old);
+    for (auto node = graph_.place_of(root); !unseen.empty() && node != graph_.nodes().end(); ++node) {
+      unseen.erase(&*node);
+    }
+    return unseen.empty();
+  }
+
   void note(const Rule& rule, const Node* root, std::string reason) {
     if (root->sources.empty()) return;
     Declined entry{std::string(rule.name), root->sources.back(), std::move(reason)};
@@ -92,9 +102,12 @@ class Driver {
   }
 
   static void credit(std::span<Node* const> added, std::span<const Source> sources) {
+    // A chain that collapses link by link would otherwise copy its whole history each time.
+    constexpr std::size_t kMostSources = 128;
     for (Node* node : added) {
-      for (const Source& source : sources) {
-        if (std::ranges::count(node->sources, source) == 0) node->sources.push_back(source);
+      std::vector<Source>& own = node->sources;
+      for (const Source& source : sources.last(std::min(sources.size(), kMostSources))) {
+        if (std::ranges::count(own, source) == 0) own.push_back(source);
       }
     }
   }

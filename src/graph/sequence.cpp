@@ -14,6 +14,8 @@ namespace tilecast {
 namespace {
 
 constexpr int64_t kEnd = std::numeric_limits<int64_t>::max();
+// Beyond this, a node for each piece costs more than the copy that a bundle is.
+constexpr int64_t kMostListed = 256;
 
 /// A shape as a row of a bundle's shapes.
 Term shape_row(const Term& shape) {
@@ -43,8 +45,6 @@ Sequence::Sequence(const Bundle& bundle)
     : graph_(&bundle.data.graph()), dtype_(bundle.data.dtype()), parts_{{bundle.data, bundle}} {}
 
 Sequence Sequence::split(const Term& x, int64_t axis, const Term& sizes, bool keeps_axis) {
-  // Beyond this, a node for each piece costs more than the copy that a bundle is.
-  constexpr int64_t kMostListed = 256;
   const Dim pieces = sizes->shape()[0];
   if (below(pieces, kMostListed + 1) && pieces != 0) {
     Sequence result(x.graph(), x.dtype());
@@ -139,6 +139,8 @@ void Sequence::insert(const Term& position, const Term& tensor) {
   inserted.append(tensor);
   splice(position, 0, inserted);
 }
+
+Sequence Sequence::compacted() const { return count(parts_) > kMostListed ? Sequence(bundled()) : *this; }
 
 void Sequence::erase(const Term& position) { splice(position, 1, Sequence(*graph_, dtype_)); }
 

@@ -28,6 +28,8 @@ class Sequence {
   Term length() const;
   Term at(const Term& position) const;
   Bundle bundled() const;
+  /// The same tensors in few parts, so that each changed copy of it is small.
+  Sequence compacted() const;
   /// The concatenation along `axis`, which may be a new one.
   Term joined(int64_t axis, bool new_axis) const;
 

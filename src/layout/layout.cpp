@@ -7,14 +7,13 @@
 #include "base/check.h"
 #include "base/integers.h"
 #include "layout/axes.h"
+#include "base/limits.h"
 
 namespace tilecast {
 
 Layout Layout::dense(const Dims& shape) { return dense(shape, iota(shape.size())); }
 
 Layout Layout::dense(const Dims& shape, const Dims& order) {
-  // Leaves room to count in bytes and to round up.
-  constexpr int64_t kMaxElements = int64_t{1} << 58;
   Layout layout{shape, shape};
   int64_t stride = 1;
   for (int i = order.size() - 1; i >= 0; --i) {
@@ -22,7 +21,7 @@ Layout Layout::dense(const Dims& shape, const Dims& order) {
     check(size >= 0, "shape {} has a negative size", shape);
     layout.strides[order[i]] = stride;
     const bool overflow = __builtin_mul_overflow(stride, std::max<int64_t>(size, 1), &stride);
-    check(!overflow && stride <= kMaxElements, "shape {} has too many elements", shape);
+    check(!overflow && stride <= kMaxElements, "shape {} has too many elements; the limit is 2^40", shape);
   }
   return layout;
 }

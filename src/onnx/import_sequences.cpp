@@ -19,7 +19,7 @@ Value construct(NodeImporter& n) {
 }
 
 Value insert(NodeImporter& n) {
-  Sequence sequence = n.value(0).as_sequence();
+  Sequence sequence = n.value(0).as_sequence().compacted();
   if (n.optional_input(2) != nullptr) {
     sequence.insert(n.term(2), n.term(1));
   } else {
@@ -29,7 +29,7 @@ Value insert(NodeImporter& n) {
 }
 
 Value erase(NodeImporter& n) {
-  Sequence sequence = n.value(0).as_sequence();
+  Sequence sequence = n.value(0).as_sequence().compacted();
   sequence.erase(n.number(1, DType::int64, -1));
   return sequence;
 }

@@ -10,6 +10,8 @@
 #include "onnx/custom.h"
 #include "onnx/scope.h"
 #include "onnx/unsupported.h"
+#include "base/limits.h"
+#include "onnx/expansion.h"
 
 namespace tilecast::onnx {
 namespace {
@@ -124,7 +126,10 @@ class GraphImporter {
     std::vector<std::string_view> outputs(wanted.begin(), wanted.end());
     if (outputs.empty()) outputs = names_of(proto.outputs);
     for (const ValueProto& input : proto.inputs) import_input(input, defaults);
-    for (const NodeProto* node : nodes_for(proto.nodes, outputs)) import_node(scope_, *node);
+    const std::vector<const NodeProto*> nodes = nodes_for(proto.nodes, outputs);
+    const auto find_function = [&](const NodeProto& node) { return function_for(node); };
+    if (!attempt("", "", [&] { check_expanded_size(nodes, find_function); })) return;
+    for (const NodeProto* node : nodes) import_node(scope_, *node);
     for (const std::string_view name : outputs) import_output(name);
     graph_->erase_all_unused();
   }
@@ -192,11 +197,8 @@ class GraphImporter {
   /// Those of a body or a function, whose inputs `scope` has.
   std::vector<Value> import_nodes(Scope& scope, std::span<const NodeProto> nodes,
                                   std::span<const std::string_view> outputs) {
-    // Functions that call each other twice, or loops in loops, can make billions of a few.
-    constexpr int64_t kMostExpanded = 1'000'000;
-    expanded_ += count(nodes) + 1;
-    check_supported(expanded_ <= kMostExpanded,
-                    "functions and bodies may not expand to more than {} nodes", kMostExpanded);
+    // The body of a loop is imported anew whenever it changes a size, and so are the loops in it.
+    check_expansion(expanded_ += count(nodes) + 1);
     for (const NodeProto* node : nodes_for(nodes, outputs)) import_node(scope, scope.bind(*node));
     std::vector<Value> results;
     results.reserve(outputs.size());
@@ -273,9 +275,10 @@ class GraphImporter {
   Unsupported unsupported_;
 };
 
-bool is_initializer(const GraphProto& graph, std::string_view name) {
-  return std::ranges::find(graph.initializers, name, &TensorProto::name) !=
-         graph.initializers.end();
+Names initializer_names(const GraphProto& graph) {
+  Names names;
+  for (const TensorProto& tensor : graph.initializers) names.insert(tensor.name);
+  return names;
 }
 
 ModelSummary::Value summary_of(const ValueProto& value) {
@@ -287,10 +290,11 @@ ModelSummary::Value summary_of(const ValueProto& value) {
 }  // namespace
 
 bool has_defaults(const ModelFile& file) {
+  const Names initializers = initializer_names(file.graph());
   // Before IR version 4 every initializer had to be listed as an input.
   return file.model().ir_version >= 4 &&
          std::ranges::any_of(file.graph().inputs, [&](const ValueProto& input) {
-           return is_initializer(file.graph(), input.name);
+           return initializers.contains(input.name);
          });
 }
 
@@ -331,8 +335,9 @@ ModelSummary summarize(ModelFile& file, int threads) {
   if (!model.producer.empty()) {
     summary.format += fmt::format(", from {} {}", model.producer, model.producer_version);
   }
+  const Names initializers = initializer_names(file.graph());
   for (const ValueProto& input : file.graph().inputs) {
-    if (!is_initializer(file.graph(), input.name)) summary.inputs.push_back(summary_of(input));
+    if (!initializers.contains(input.name)) summary.inputs.push_back(summary_of(input));
   }
   for (const ValueProto& output : file.graph().outputs) {
     summary.outputs.push_back(summary_of(output));

@@ -74,6 +74,19 @@ Tensor read_listed(const TensorProto& proto, const Dims& shape, DType dtype) {
   return {bits.storage(), dtype, bits.layout()};
 }
 
+Tensor unpack_codes(const Tensor& bytes, const Dims& shape, int bits, bool is_signed) {
+  const int sign = is_signed ? 1 << (bits - 1) : 0;
+  const Tensor codes = empty_in(shape, DType::int8, allocate_unpooled);
+  const int64_t size = codes.numel();
+  const auto* from = bytes.data<std::uint8_t>();
+  auto* to = codes.mutable_data<std::int8_t>();
+  for (int64_t i = 0; i < size; ++i) {
+    const int code = (from[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1);
+    to[i] = static_cast<std::int8_t>((code ^ sign) - sign);
+  }
+  return codes;
+}
+
 int64_t external_number(const TensorProto& tensor, std::string_view key, int64_t usual) {
   const auto found = tensor.external_data.find(key);
   if (found == tensor.external_data.end()) return usual;
@@ -124,7 +137,22 @@ DType dtype_of(int64_t data_type) {
 ModelFile::ModelFile(const InputFile& file)
     : file_(file), model_(parse(file)), graph_(std::move(model_.graph).value_or(GraphProto())) {}
 
+Tensor ModelFile::shared(const TensorProto& tensor, FunctionRef<Tensor()> make) {
+  constexpr std::size_t kTiny = 256;
+  if (!tensor.external && tensor.message.size() < kTiny) return make();
+  Shared& entry = shared_[tensor.message.data()];
+  if (std::shared_ptr<Storage> storage = entry.storage.lock()) return {std::move(storage), entry.dtype, entry.layout};
+  Tensor made = make();
+  entry = {made.storage(), made.dtype(), made.layout()};
+  return made;
+}
+
 Tensor ModelFile::read(const TensorProto& tensor) {
+  dtype_of(tensor.data_type);
+  return shared(tensor, [&] { return read_anew(tensor); });
+}
+
+Tensor ModelFile::read_anew(const TensorProto& tensor) {
   try {
     const DType dtype = dtype_of(tensor.data_type);
     const Layout layout = Layout::dense({tensor.dims.begin(), tensor.dims.end()});
@@ -144,22 +172,14 @@ Tensor ModelFile::read(const TensorProto& tensor) {
 Tensor ModelFile::read_codes(const TensorProto& tensor) {
   const std::string type = type_name(tensor.data_type);
   if (!type.ends_with("int4") && !type.ends_with("int2")) return {};
-  const int bits = type.back() - '0';
-  const int sign = type.front() == 'u' ? 0 : 1 << (bits - 1);
-  const Layout layout = Layout::dense({tensor.dims.begin(), tensor.dims.end()});
-  const int64_t size = layout.numel();
-  TensorProto packed = tensor;
-  packed.data_type = std::ranges::find(kTypeNames, "uint8") - kTypeNames.begin();
-  packed.dims = {ceil_div(size, 8 / bits)};
-  const Tensor bytes = read(packed);
-  const Tensor codes = empty_in(layout.shape, DType::int8, allocate_unpooled);
-  const auto* from = bytes.data<std::uint8_t>();
-  auto* to = codes.mutable_data<std::int8_t>();
-  for (int64_t i = 0; i < size; ++i) {
-    const int code = (from[i * bits / 8] >> (i * bits % 8)) & ((1 << bits) - 1);
-    to[i] = static_cast<std::int8_t>((code ^ sign) - sign);
-  }
-  return codes;
+  return shared(tensor, [&] {
+    const int bits = type.back() - '0';
+    const Layout layout = Layout::dense({tensor.dims.begin(), tensor.dims.end()});
+    TensorProto packed = tensor;
+    packed.data_type = std::ranges::find(kTypeNames, "uint8") - kTypeNames.begin();
+    packed.dims = {ceil_div(layout.numel(), 8 / bits)};
+    return unpack_codes(read_anew(packed), layout.shape, bits, type.front() != 'u');
+  });
 }
 
 const InputFile& ModelFile::external_file(std::string_view location) {

@@ -6,9 +6,11 @@
 #include <map>
 #include <memory>
 #include <string>
+#include <unordered_map>
 
 #include "base/file.h"
 #include "onnx/proto.h"
+#include "base/function_ref.h"
 
 namespace tilecast::onnx {
 
@@ -25,12 +27,14 @@ class ModelFile {
   const ModelProto& model() const { return model_; }
   const GraphProto& graph() const { return graph_; }
 
-  /// A copy in memory of its own.
+  /// A copy in memory. A body or a function that is expanded many times gets the same one.
   Tensor read(const TensorProto& tensor);
   /// Integers of 2 or 4 bits as int8. It is undefined for any other type.
   Tensor read_codes(const TensorProto& tensor);
 
  private:
+  Tensor shared(const TensorProto& tensor, FunctionRef<Tensor()> make);
+  Tensor read_anew(const TensorProto& tensor);
   const InputFile& external_file(std::string_view location);
   Tensor read_external(const TensorProto& tensor, const Layout& layout, DType dtype);
 
@@ -39,6 +43,12 @@ class ModelFile {
   GraphProto graph_;
   std::unique_ptr<InputFile> external_;  // The last one read: there may be a file for each tensor.
   std::string external_location_;
+  struct Shared {
+    std::weak_ptr<Storage> storage;  // Weak, since rewrites free the weights that they replace.
+    DType dtype;
+    Layout layout;
+  };
+  std::unordered_map<const char*, Shared> shared_;  // By where their messages lie.
 };
 
 }  // namespace tilecast::onnx

@@ -1,5 +1,7 @@
 // Parses ONNX's messages. The field numbers are those of onnx.proto.
 #include "onnx/proto.h"
+#include "base/check.h"
+#include "base/limits.h"
 
 #include <protozero/pbf_reader.hpp>
 
@@ -27,6 +29,13 @@ pbf_reader fields(std::string_view message) { return {message.data(), message.si
 template <class T>
 void append(std::vector<T>& values, const auto& packed) {
   for (const auto value : packed) values.push_back(value);
+}
+
+/// An entry takes many times the two bytes that it may have in the file.
+template <class T>
+void add(std::vector<T>& list, T entry, std::string_view what, int64_t most = kMaxNodes) {
+  check_supported(std::ssize(list) < most, "there may not be more than {} {}", most, what);
+  list.push_back(std::move(entry));
 }
 
 /// A repeated number may come packed or one at a time.
@@ -79,11 +88,11 @@ NodeProto parse_node(std::string_view message) {
   NodeProto node;
   for (pbf_reader field = fields(message); field.next();) {
     switch (field.tag_and_type()) {
-      case bytes(1): node.inputs.push_back(view(field)); break;
-      case bytes(2): node.outputs.push_back(view(field)); break;
+      case bytes(1): add(node.inputs, view(field), "inputs of a node"); break;
+      case bytes(2): add(node.outputs, view(field), "outputs of a node", kMaxNodeOutputs); break;
       case bytes(3): node.name = view(field); break;
       case bytes(4): node.op_type = view(field); break;
-      case bytes(5): node.attributes.push_back(parse_attribute(view(field))); break;
+      case bytes(5): add(node.attributes, parse_attribute(view(field)), "attributes of a node", kMaxAttributes); break;
       case bytes(7): node.domain = domain_of(view(field)); break;
       case bytes(8): node.overload = view(field); break;
       default: field.skip();
@@ -161,10 +170,10 @@ void parse_function(std::string_view message, ModelProto& model) {
       case bytes(1): key[1] = view(field); break;
       case bytes(4): function.inputs.push_back(view(field)); break;
       case bytes(5): function.outputs.push_back(view(field)); break;
-      case bytes(7): function.nodes.push_back(parse_node(view(field))); break;
+      case bytes(7): add(function.nodes, parse_node(view(field)), "nodes in a function"); break;
       case bytes(9): parse_opset(view(field), function.opsets); break;
       case bytes(10): key[0] = domain_of(view(field)); break;
-      case bytes(11): function.defaults.push_back(parse_attribute(view(field))); break;
+      case bytes(11): add(function.defaults, parse_attribute(view(field)), "attributes of a function", kMaxAttributes); break;
       case bytes(13): key[2] = view(field); break;
       default: field.skip();
     }
@@ -225,13 +234,13 @@ GraphProto parse_graph(std::string_view message) {
   GraphProto graph;
   for (pbf_reader field = fields(message); field.next();) {
     switch (field.tag_and_type()) {
-      case bytes(1): graph.nodes.push_back(parse_node(view(field))); break;
       case bytes(2): graph.name = view(field); break;
       case bytes(10): graph.description = view(field); break;
-      case bytes(5): graph.initializers.push_back(parse_tensor(view(field))); break;
-      case bytes(11): graph.inputs.push_back(parse_value(view(field))); break;
-      case bytes(12): graph.outputs.push_back(parse_value(view(field))); break;
-      case bytes(13): graph.values.push_back(parse_value(view(field))); break;
+      case bytes(1): add(graph.nodes, parse_node(view(field)), "nodes in a graph"); break;
+      case bytes(5): add(graph.initializers, parse_tensor(view(field)), "initializers"); break;
+      case bytes(11): add(graph.inputs, parse_value(view(field)), "inputs"); break;
+      case bytes(12): add(graph.outputs, parse_value(view(field)), "outputs"); break;
+      case bytes(13): add(graph.values, parse_value(view(field)), "declared values"); break;
       case bytes(15): graph.has_sparse_initializers = true; [[fallthrough]];
       default: field.skip();
     }

@@ -2,6 +2,7 @@
 #include "onnx/scope.h"
 
 #include "graph/loop.h"
+#include "base/limits.h"
 
 namespace tilecast::onnx {
 namespace {
@@ -15,10 +16,9 @@ typename Map::mapped_type find_or_none(const Map& map, std::string_view name) {
 }  // namespace
 
 void check_nesting(int depth) {
-  constexpr int kDeepest = 100;
-  check_supported(depth <= kDeepest,
+  check_supported(depth <= kMaxNesting,
                   "functions and bodies may not be nested more than {} deep, or in themselves",
-                  kDeepest);
+                  kMaxNesting);
 }
 
 std::string qualified_type(const NodeProto& node) {

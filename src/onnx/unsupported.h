@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <string>
 #include <vector>
+#include <unordered_map>
 
 #include "base/check.h"
 
@@ -12,9 +13,9 @@ namespace tilecast::onnx {
 class Unsupported {
  public:
   void add(const std::string& what, const std::string& place) {
-    auto found = std::ranges::find(entries_, what, &Entry::what);
-    if (found == entries_.end()) found = entries_.insert(found, {what, place});
-    ++found->places;
+    const auto [found, added] = numbers_.try_emplace(what, entries_.size());
+    if (added) entries_.push_back({what, place});
+    ++entries_[found->second].places;
   }
 
   bool empty() const { return entries_.empty(); }
@@ -36,6 +37,7 @@ class Unsupported {
   };
 
   std::vector<Entry> entries_;
+  std::unordered_map<std::string, std::size_t> numbers_;
 };
 
 }  // namespace tilecast::onnx

@@ -66,6 +66,7 @@ Operand pad_by_repeating(Schedule& schedule, Operand x, const Dims& before, cons
     if (before[axis] == 0 && after[axis] == 0) continue;
     const int64_t size = x.shape()[axis];
     check(size > 0, "axis {} is empty, and can only be padded with a constant", axis);
+    schedule.expect_table(before[axis] + size + after[axis]);
     std::vector<int64_t> positions;
     for (int64_t at = -before[axis]; at < size + after[axis]; ++at) {
       positions.push_back(repeated_position(mode, at, size));

@@ -39,7 +39,7 @@ struct Pad {
   enum class Mode : std::uint8_t { constant, reflect, edge, wrap };
   Mode mode = Mode::constant;
 
-  void attributes(Attributes& visit) { visit("mode", mode); }
+  void attributes(Attributes& visit) { visit("mode", mode, Mode::wrap); }
   static bool reads_value(int input) { return input == 1 || input == 3; }
   static void infer(Inference& in);
   Operand prepare(Call& call) const;

@@ -21,7 +21,7 @@ struct Attention {
 
   void attributes(Attributes& visit) {
     visit("score", score);
-    visit("guard", guard);
+    visit("guard", guard, AttentionGuard::nan_rows);
     visit("groups_heads", groups_heads);
   }
   void infer(Inference& in) const;

@@ -9,9 +9,9 @@ struct BitCast {
   static constexpr std::string_view kName = "BitCast";
   DType dtype = DType::uint8;
 
-  void attributes(Attributes& visit) { visit("dtype", dtype); }
+  void attributes(Attributes& visit) { visit("dtype", dtype, kDTypes.back().dtype); }
   void infer(Inference& in) const {
-    check(static_cast<int>(dtype) < count(kDTypes) && dtype != DType::boolean,
+    check(dtype != DType::boolean,
           "the result must be a number");
     in.set_dtype(dtype);
     check(size_of(dtype) == size_of(in.dtype(0)), "{} and {} differ in size", in.dtype(0), dtype);

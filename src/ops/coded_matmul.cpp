@@ -22,14 +22,13 @@ Dims packed_shape(const CodedMatMul& op) {
 
 void CodedMatMul::infer(Inference& in) const {
   in.expect_float32();
-  const auto [kind, block, has_zero_points] = format;
-  check(format.is_coded() && kind <= WeightFormat::Kind::nf4 && block > 0 &&
+  const int64_t block = format.block;
+  check(format.is_coded() && block > 0 &&
             block % WeightFormat::kBlockUnit == 0 && block <= WeightFormat::kLargestBlock &&
             depth > 0 && columns > 0,
         "there is no such format of weights");
-  const Tensor& panels = in.fact(1).constant;
-  if (in.dtype(1) != DType::int32 || in.shape(1) != to_shape(packed_shape(*this)) ||
-      (panels.defined() && !panels.is_contiguous())) {
+  Layout::dense({depth, columns});
+  if (in.dtype(1) != DType::int32 || !is_packed(in, 1, to_shape(packed_shape(*this)))) {
     fail(ErrorKind::value, "{} is not the packed form of {} x {} codes", in.describe(1), depth,
          columns);
   }

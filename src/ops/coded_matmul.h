@@ -16,7 +16,7 @@ struct CodedMatMul {
   Expr epilogue = Expr::input(0, DType::float32);
 
   void attributes(Attributes& visit) {
-    visit("kind", format.kind);
+    visit("kind", format.kind, WeightFormat::Kind::nf4);
     visit("block", format.block);
     visit("has_zero_points", format.has_zero_points);
     visit("depth", depth);

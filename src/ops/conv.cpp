@@ -37,7 +37,7 @@ Shape filter_shape(const Conv& op, const Inference& in) {
   const Shape filters = op.packed_shape.empty() ? in.shape(1) : to_shape(op.packed_shape);
   check_filters(filters, op.groups);
   check_int16_depth(op.int16_depth, op.groups == 1 ? filters[1] : 0);
-  if (!op.packed_shape.empty()) check_panels(in, 1, matrix_shape(filters, op.groups));
+  if (!op.packed_shape.empty()) check_packed_filters(in, filters, op.groups);
   return filters;
 }
 
@@ -133,8 +133,13 @@ void launch_depthwise(Schedule& schedule, const Product& product, const WindowGe
 
 void check_filters(const Shape& filters, int64_t groups) {
   check(filters.size() >= 3, "the weights {} need at least 3 axes", filters);
+  if (is_known(filters)) Layout::dense(numbers_of(filters));
   check(groups >= 1 && !differ(filters[0] / groups * groups, filters[0]),
         "{} output channels cannot be split into {} groups", filters[0], groups);
+}
+
+void check_packed_filters(const Inference& in, const Shape& filters, int64_t groups) {
+  check_panels(in, 1, matrix_shape(filters, groups));
 }
 
 bool packs_by_channel(const Shape& filters, int64_t groups) {

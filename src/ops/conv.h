@@ -50,6 +50,9 @@ struct Conv {
 
 /// Throws unless `filters` is the shape of a convolution's weights.
 void check_filters(const Shape& filters, int64_t groups);
+
+/// Throws unless input 1 is what PackFilters makes of filters of this shape.
+void check_packed_filters(const Inference& in, const Shape& filters, int64_t groups);
 inline bool is_depthwise(const Shape& filters, int64_t groups) {
   return groups > 1 && filters[0] == groups && filters[1] == 1;
 }

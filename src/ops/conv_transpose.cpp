@@ -43,7 +43,7 @@ Window::Fit fit_result(const ConvTranspose& op, const Inference& in, const Shape
   for (int axis = 0; axis < rank; ++axis) {
     const Dim size = in.shape(0)[2 + axis];
     const Dim full = (size - 1) * window.strides[axis] +
-                     (kernel[axis] - 1) * window.dilations[axis] + (1 + extra[axis]);
+                     (kernel[axis] - 1) * window.dilations[axis] + extra[axis] + 1;
     Dim before = window.pads[axis];
     Dim output = full - (window.pads[axis] + window.pads[rank + axis]);
     if (!op.output_shape.empty() || window.padding != Window::Padding::given) {
@@ -114,6 +114,7 @@ Resampling overlap(const ConvTranspose& op, const Call& call, const Layout& patc
     // patch.
     sum.in = sum.in.with_axis(sum.in.rank(), 1, 1);
     tap_stride /= kernel[axis].value();
+    call.schedule.expect_table(out.shape[2 + axis], ceil_div(kernel[axis].value(), window.strides[axis]));
     Taps& taps = sum.taps.emplace_back();
     for (int64_t at = 0; at < out.shape[2 + axis]; ++at) {
       for (int64_t tap = 0; tap < kernel[axis].value(); ++tap) {
@@ -149,7 +150,8 @@ void ConvTranspose::infer(Inference& in) const {
   in.expect_floats(0);
   in.expect_same_dtype(1, 2);
   const Shape filters = filter_shape(*this, in);
-  pointwise_shape(filters, groups);
+  const Shape pointwise = pointwise_shape(filters, groups);
+  if (!packed_shape.empty()) check_packed_filters(in, pointwise, groups);
   const Shape pixels = fit_result(*this, in, filters.slice(2, filters.size())).output;
   if (differ(in.shape(0)[1], filters[0])) {
     fail(ErrorKind::value, "the weights expect {} input channels, but {} has {}", filters[0],

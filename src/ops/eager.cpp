@@ -243,6 +243,21 @@ Tensor run_call(const EagerCall& call, Recipe recipe) {
   return result;
 }
 
+Operand call_on_constants(Schedule& schedule, const Op& op, std::span<const Tensor> inputs) {
+  std::vector<Operand> operands;
+  operands.reserve(inputs.size());
+  for (const Tensor& input : inputs) operands.push_back(schedule.constant(input));
+  return schedule.call(op, operands);
+}
+
+Tensor run_on_constants(Schedule schedule, const Operand& result, Allocator allocate_result) {
+  if (Tensor view = schedule.value(result); view.defined()) return view;
+  const int64_t bytes = schedule.buffers()[result.buffer].bytes;
+  Tensor tensor(std::make_shared<Storage>(allocate_result(bytes), bytes), result.dtype, result.layout);
+  EagerPlan(std::move(schedule), result).run({}, tensor);
+  return tensor;
+}
+
 }  // namespace
 
 Operand deliver(Schedule& schedule, const Operand& result, const Operand* out) {
@@ -316,16 +331,30 @@ Tensor evaluate(const Op& op, std::span<const Tensor> inputs, int threads,
                 Allocator allocate_result) {
   const FloatMode mode(Denormals::keep);
   Schedule schedule(threads);
-  std::vector<Operand> operands;
-  operands.reserve(inputs.size());
-  for (const Tensor& input : inputs) operands.push_back(schedule.constant(input));
-  const Operand result = schedule.call(op, operands);
-  if (Tensor view = schedule.value(result); view.defined()) return view;
-  const int64_t bytes = schedule.buffers()[result.buffer].bytes;
-  Tensor tensor(std::make_shared<Storage>(allocate_result(bytes), bytes), result.dtype,
-                result.layout);
-  EagerPlan(std::move(schedule), result).run({}, tensor);
-  return tensor;
+  const Operand result = call_on_constants(schedule, op, inputs);
+  return run_on_constants(std::move(schedule), result, allocate_result);
+}
+
+Evaluation evaluate_within(int64_t most, const Op& op, std::span<const Tensor> inputs, int threads) {
+  // A core does about this much arithmetic while it streams a byte.
+  constexpr double kFlopsPerByte = 8;
+  constexpr int64_t kMostTableBytes = 64 << 20;
+  const FloatMode mode(Denormals::keep);
+  Schedule schedule(threads);
+  schedule.limit_tables(std::min(most, kMostTableBytes));
+  Operand result;
+  try {
+    result = call_on_constants(schedule, op, inputs);
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::memory) throw;
+    return {};
+  }
+  double cost = 0;
+  for (const Step& step : schedule.steps()) {
+    cost += static_cast<double>(step.traffic.bytes) + static_cast<double>(step.kernel.flops) / kFlopsPerByte;
+  }
+  if (cost > static_cast<double>(most)) return {};
+  return {run_on_constants(std::move(schedule), result, &allocate_unpooled), static_cast<int64_t>(cost)};
 }
 
 void set_reshape_cache(bool enabled, int64_t max_size) {

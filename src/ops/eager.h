@@ -52,4 +52,12 @@ using Allocator = FunctionRef<Block(int64_t bytes)>;
 Tensor evaluate(const Op& op, std::span<const Tensor> inputs, int threads,
                 Allocator allocate_result);
 
+struct Evaluation {
+  Tensor value;
+  int64_t cost = 0;  ///< The bytes that it moved, with its arithmetic counted as bytes too.
+};
+
+/// The same, but it gives nothing if the cost would be above `most`.
+Evaluation evaluate_within(int64_t most, const Op& op, std::span<const Tensor> inputs, int threads);
+
 }  // namespace tilecast

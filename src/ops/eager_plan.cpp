@@ -7,6 +7,7 @@
 #include "base/float_mode.h"
 #include "tensor/storage.h"
 #include "tensor/transfer.h"
+#include "base/sanitizer.h"
 
 namespace tilecast {
 namespace {
@@ -31,9 +32,10 @@ EagerPlan::EagerPlan(Schedule schedule, const Operand& result)
   for (int i = 0; i < count(buffers_); ++i) {
     Buffer& buffer = buffers_[i];
     if (buffer.kind == Buffer::Kind::input) buffer.value = {};
-    if (buffer.kind != Buffer::Kind::temporary || i == result_.buffer) continue;
-    offsets_[i] = workspace_bytes_;
-    workspace_bytes_ += round_up(buffer.bytes, kCacheLine);
+    if (i == result_.buffer) buffer.kind = Buffer::Kind::output;
+    if (buffer.kind != Buffer::Kind::temporary) continue;
+    offsets_[i] = workspace_bytes_ + kRedZone;
+    workspace_bytes_ = offsets_[i] + round_up(buffer.bytes, kCacheLine);
   }
 }
 
@@ -50,7 +52,7 @@ int64_t EagerPlan::bytes_moved() const {
 void EagerPlan::run(std::span<const Tensor* const> inputs, const Tensor& result) const {
   if (device_ != Device::cpu) return run_on_device(inputs, result);
   alignas(kCacheLine) std::array<std::byte, kStackBytes> stack;
-  const Block heap = workspace_bytes_ > kStackBytes ? allocate(workspace_bytes_) : nullptr;
+  const Block heap = workspace_bytes_ > kStackBytes || kAddressSanitizer ? allocate(workspace_bytes_) : nullptr;
   run_in(heap ? heap.get() : stack.data(), inputs, result);
 }
 
@@ -84,7 +86,13 @@ void EagerPlan::run_in(std::byte* workspace, std::span<const Tensor* const> inpu
   addresses[result_.buffer] =
       address_in_storage(result) - result_.layout.offset * size_of(result_.dtype);
   const FloatMode mode(Denormals::keep);
-  for (const Step& step : steps_) step.run(addresses, workspace, threads_);
+  for (const Step& step : steps_) {
+    if (kAddressSanitizer && device_ == Device::cpu) {
+      poison(workspace, workspace_bytes_);
+      step.unpoison(buffers_, addresses, workspace, threads_);
+    }
+    step.run(addresses, workspace, threads_);
+  }
 }
 
 }  // namespace tilecast

@@ -210,14 +210,14 @@ void Fold::attributes(Attributes& visit) {
   stages.resize(size);
   for (int s = 0; s < size; ++s) {
     visit(kNames[s][0], stages[s].expr);
-    visit(kNames[s][1], stages[s].reduction);
+    visit(kNames[s][1], stages[s].reduction, Reduction::min);
     visit(kNames[s][2], stages[s].averages);
   }
   visit("result", result);
   visit("axis", axis);
   visit("keeps_axis", keeps_axis);
   tiling.attributes(visit);
-  visit("vectors", vectors);
+  visit("vectors", vectors, Vectors::last_loop);
   visit("stretch", stretch);
 }
 

@@ -152,6 +152,8 @@ void Fourier::infer(Inference& in) {
 Operand Fourier::prepare(Call& call) const {
   const Dims& shape = call[0].shape();
   const int outer = shape.size() - 2;
+  // A prime length is padded up to fourfold, and has several tables.
+  call.schedule.expect_table(shape.back(), 8);
   const Operand rows = call.schedule.reshape(
       call[0], Dims{product(shape.slice(0, outer))} + shape.slice(outer, shape.size()));
   return call.schedule.reshape(Transform(call.schedule, rows.dtype, inverse)(rows),

@@ -66,7 +66,7 @@ struct ScatterElements {
 
   void attributes(Attributes& visit) {
     visit("axis", axis);
-    visit("update", update);
+    visit("update", update, Update::min);
     visit("wraps", wraps);
   }
   void infer(Inference& in) const;
@@ -80,7 +80,7 @@ struct ScatterND {
   static constexpr std::string_view kName = "ScatterND";
   Update update = Update::replace;
 
-  void attributes(Attributes& visit) { visit("update", update); }
+  void attributes(Attributes& visit) { visit("update", update, Update::min); }
   static void infer(Inference& in);
   Operand prepare(Call& call) const;
   Operand prepare_in_place(Call& call) const;

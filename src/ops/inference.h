@@ -46,6 +46,8 @@ class Inference {
   std::vector<Dim> elements(int input) const;
   /// The same, but all must be numbers.
   std::vector<int64_t> integers(int input) const;
+  /// Whether it is for concrete shapes, and not for a node of a graph.
+  bool is_concrete() const { return dims_ == nullptr; }
   /// A dimension that depends on data.
   Dim unknown() const { return dims_->opaque(); }
 

@@ -98,12 +98,16 @@ Shape panel_shape(const Shape& matrices) {
          Shape{(matrices.back() + (kPanel - 1)) / kPanel, matrices[rank - 2], kPanel};
 }
 
+bool is_packed(const Inference& in, int input, const Shape& shape) {
+  if (!may_be_equal(in.shape(input), shape)) return false;
+  // A plan does not show constants, but its graph has been checked.
+  const Tensor& panels = in.fact(input).constant;
+  if (!panels.defined()) return in.is_concrete();
+  return panels.is_contiguous() && panels.layout().offset * size_of(panels.dtype()) % kCacheLine == 0;
+}
+
 void check_panels(const Inference& in, int input, const Shape& matrices) {
-  const Tensor& constant = in.fact(input).constant;
-  if (may_be_equal(in.shape(input), panel_shape(matrices)) &&
-      (!constant.defined() || constant.is_contiguous())) {
-    return;
-  }
+  if (is_packed(in, input, panel_shape(matrices))) return;
   fail(ErrorKind::value, "{} is not the packed form of shape {}", in.describe(input), matrices);
 }
 

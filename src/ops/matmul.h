@@ -66,6 +66,9 @@ void launch_product(Schedule& schedule, std::string_view name, Product product,
 
 /// The shape that PackPanels gives.
 Shape panel_shape(const Shape& matrices);
+/// Whether input `input` is a constant of `shape` that lies as kernels read packed weights.
+bool is_packed(const Inference& in, int input, const Shape& shape);
+
 /// Throws unless input `input` is what PackPanels makes of matrices of this shape.
 void check_panels(const Inference& in, int input, const Shape& matrices);
 

@@ -41,6 +41,7 @@ class Attributes {
 
   template <class T>
   void operator()(std::string_view name, T& value) {
+    static_assert(!std::is_enum_v<T>, "name the last enumerator too");
     if constexpr (std::constructible_from<Reference, T*>) {
       visit(name, &value);
     } else {
@@ -48,6 +49,15 @@ class Attributes {
       visit(name, &number);
       value = static_cast<T>(number);
     }
+  }
+
+  /// Throws if it is set to a number that no enumerator up to `last` has.
+  template <class Enum>
+  void operator()(std::string_view name, Enum& value, Enum last) {
+    auto number = static_cast<int64_t>(value);
+    visit(name, &number);
+    check_supported(0 <= number && number <= static_cast<int64_t>(last), "{}={} is not supported", name, number);
+    value = static_cast<Enum>(number);
   }
 
  protected:

@@ -124,8 +124,7 @@ void PluginOp::attributes(Attributes& visit) {
   visit("type", type);
   visit("file", file);
   visit("settings", settings);
-  visit("dtype", dtype);
-  check(static_cast<std::size_t>(dtype) < kDTypes.size(), "{} has no valid dtype", type);
+  visit("dtype", dtype, kDTypes.back().dtype);
   const PluginScope::Entry* entry = instance ? nullptr : PluginScope::find(type);
   if (entry == nullptr) return;
   const std::shared_ptr<plugin::Operator> op = entry->instance();

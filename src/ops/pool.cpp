@@ -102,11 +102,16 @@ Operand Pool::prepare(Call& call) const {
   const Layout& image = call[0].layout;
   std::vector<Taps> taps(2);
   for (int axis = 0; axis < kernel.size(); ++axis) {
+    call.schedule.expect_table(geometry.output[axis], kernel[axis]);
     taps.push_back(window_taps(geometry, axis, image.shape[2 + axis], kind));
   }
   // With fewer channels than a panel, the microkernel's vectors would be mostly empty.
   if (on_cpu && call.dtype(0) == DType::float32 && image.strides[1] == 1 &&
       image.shape[1] >= kPanel) {
+    if (kind != Kind::max) {
+      call.schedule.expect_table(product(geometry.output));
+      call.schedule.expect_table(product(kernel), image.shape[1] / 8);
+    }
     return pool_pixels(
         call, geometry,
         kind == Kind::max ? std::vector<double>() : window_sizes(std::span(taps).subspan(2)));
@@ -137,6 +142,7 @@ Operand AdaptivePool::prepare(Call& call) const {
   for (int axis = first; axis < rank; ++axis) {
     const int64_t size = call[0].shape()[axis];
     const int64_t results = sizes[axis - first];
+    if (results != size) call.schedule.expect_table(size + results);
     for (int64_t i = 0; i < results && results != size; ++i) {
       const Range covered{i * size / results, ceil_div((i + 1) * size, results)};
       for (int64_t at = covered.begin; at < covered.end; ++at) taps[axis].add(at);

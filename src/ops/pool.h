@@ -15,7 +15,7 @@ struct Pool {
   Window window;
 
   void attributes(Attributes& visit) {
-    visit("kind", kind);
+    visit("kind", kind, Kind::sum);
     visit("kernel", kernel);
     window.attributes(visit);
   }

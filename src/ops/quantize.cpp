@@ -40,8 +40,10 @@ Dims Quantize::wish(int input, int rank, const Dims& /*order*/) const {
 }
 
 void check_int16_depth(int64_t int16_depth, Dim depth) {
-  check(int16_depth == 0 ||
-            (int16_depth > kQuantBlockWords / 16 && depth.known() && int16_depth <= depth.value()),
+  if (int16_depth == 0) return;
+  // The last block is a scale, and then one or more runs of 16 values in pairs.
+  const int64_t last_words = int16_depth > 0 ? (int16_depth - 1) % kQuantBlockWords : 0;
+  check(last_words > 0 && last_words % 8 == 0 && depth.known() && int16_depth <= depth.value(),
         "{} of {} words cannot be int16 blocks", int16_depth, depth);
 }
 

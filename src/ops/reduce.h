@@ -22,7 +22,7 @@ struct Reduce {
   Expr finished(Expr total, DType dtype, int64_t elements) const;
 
   void attributes(Attributes& visit) {
-    visit("reduction", reduction);
+    visit("reduction", reduction, Reduction::min);
     visit("keeps_axes", keeps_axes);
     visit("averages", averages);
     visit("empty_means_all", empty_means_all);
@@ -71,7 +71,7 @@ struct CumSum {
   void attributes(Attributes& visit) {
     visit("exclusive", exclusive);
     visit("reverse", reverse);
-    visit("running", running);
+    visit("running", running, Running::log_sum_exp);
   }
   static bool reads_value(int input) { return input == 1; }
   static void infer(Inference& in);

@@ -15,7 +15,7 @@ struct RegionPool {
 
   void attributes(Attributes& visit) {
     visit("bins", bins);
-    visit("blend", how.blend);
+    visit("blend", how.blend, RegionBlend::largest_pixel);
     visit("samples", how.samples);
     visit("least", how.least);
   }

@@ -185,8 +185,10 @@ Operand Resize::prepare(Call& call) const {
   std::vector<std::vector<int64_t>> inside(taps.size());
   for (int i = 0; i < resized.size(); ++i) {
     const int64_t axis = resized[i];
-    taps[axis] =
-        taps_of(*this, call[0].shape()[axis], call.result_shape()[axis], scales[i], inside[axis]);
+    const int64_t results = call.result_shape()[axis];
+    call.schedule.expect_table(antialias ? std::max(results, call[0].shape()[axis]) : results,
+                               filter == Filter::nearest ? 1 : 4);
+    taps[axis] = taps_of(*this, call[0].shape()[axis], results, scales[i], inside[axis]);
   }
   Operand y = interpolate(call, filter, std::move(taps));
   for (int axis = 0; axis < y.rank(); ++axis) {

@@ -37,10 +37,10 @@ struct Resize {
 
   void attributes(Attributes& visit) {
     visit("axes", axes);
-    visit("filter", filter);
-    visit("grid", grid);
-    visit("rounding", rounding);
-    visit("aspect", aspect);
+    visit("filter", filter, Filter::cubic);
+    visit("grid", grid, Grid::tf_crop_and_resize);
+    visit("rounding", rounding, Rounding::down_if_growing);
+    visit("aspect", aspect, Aspect::not_smaller);
     visit("cubic_slope", cubic_slope);
     visit("antialias", antialias);
     visit("excludes_outside", excludes_outside);

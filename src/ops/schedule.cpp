@@ -12,6 +12,7 @@
 #include "ops/derived.h"
 #include "ops/elementwise.h"
 #include "tensor/transfer.h"
+#include "base/sanitizer.h"
 
 namespace tilecast {
 namespace {
@@ -84,6 +85,17 @@ void run_on_device(const Step& step, std::byte* const* data, std::byte* scratch)
 
 int64_t Step::scratch_stride() const { return round_up(kernel.scratch_bytes, 2 * kCacheLine); }
 
+void Step::unpoison(std::span<const Buffer> buffers, std::span<std::byte* const> addresses,
+                    std::byte* scratch, int threads) const {
+  for (const Access& access : operands) {
+    const Buffer& buffer = buffers[access.buffer];
+    if (buffer.kind == Buffer::Kind::temporary) tilecast::unpoison(addresses[access.buffer], buffer.bytes);
+  }
+  for (int64_t at = 0; at < scratch_bytes(threads); at += scratch_stride()) {
+    tilecast::unpoison(scratch + at, kernel.scratch_bytes);
+  }
+}
+
 std::array<std::byte*, kMaxOperands> Step::locate(std::span<std::byte* const> buffers) const {
   std::array<std::byte*, kMaxOperands> data;
   for (int i = 0; i < count(operands); ++i) {
@@ -120,6 +132,15 @@ void Step::attribute(std::string_view name, std::span<const Operand> inputs,
   shapes.resize(inputs.size() + 1);
   std::ranges::transform(inputs, shapes.begin(), &Operand::shape);
   shapes.back() = result.shape();
+}
+
+void Schedule::expect_table(int64_t items, int64_t each) const {
+  // A position and a weight, in lists that grow by doubling.
+  constexpr double kEntryBytes = 32;
+  const double bytes = kEntryBytes * static_cast<double>(items) * static_cast<double>(each);
+  if (bytes <= static_cast<double>(table_bytes_)) return;
+  fail(ErrorKind::memory, "its table of positions would take {:.0f} bytes, but the limit is {}", bytes,
+       table_bytes_);
 }
 
 Operand Schedule::add_buffer(Buffer buffer, DType dtype, const Layout& layout) {

@@ -9,6 +9,7 @@
 #include "kernels/kernel.h"
 #include "layout/strided_loop.h"
 #include "ops/op.h"
+#include "base/limits.h"
 
 namespace tilecast {
 
@@ -57,6 +58,9 @@ struct Step {
   std::array<std::byte*, kMaxOperands> locate(std::span<std::byte* const> buffers) const;
   /// What must be done to the scratch memory before the first task.
   void reset_scratch(std::byte* scratch, int threads) const;
+  /// Lets it touch its scratch and its temporaries in an arena that AddressSanitizer guards.
+  void unpoison(std::span<const Buffer> buffers, std::span<std::byte* const> addresses,
+                std::byte* scratch, int threads) const;
   int64_t scratch_stride() const;
   int64_t scratch_bytes(int threads) const {
     return scratch_stride() * std::min<int64_t>(threads, kernel.tasks);
@@ -114,6 +118,11 @@ class Schedule {
   /// Lists the outermost calls and copies in `journal`, and refuses any other kernel.
   void keep_journal(std::vector<Request>* journal) { journal_ = journal; }
   bool keeps_journal() const { return journal_ != nullptr; }
+  /// Lowers the bound on what `expect_table` allows.
+  void limit_tables(int64_t bytes) { table_bytes_ = std::min(table_bytes_, bytes); }
+  /// An operator calls this before it lists `each` positions or weights for so many `items`. It
+  /// throws a memory error if they are too many.
+  void expect_table(int64_t items, int64_t each = 1) const;
 
   Operand constant(const Tensor& value);
   /// Memory that is given at each run, with the dtype, shape and strides of `like`. If `fixed`, it
@@ -175,6 +184,7 @@ class Schedule {
   std::vector<Request>* journal_ = nullptr;
   std::vector<std::pair<int, std::string_view>> notes_;
   int origin_ = -1;
+  int64_t table_bytes_ = kMaxTableBytes;
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
 };

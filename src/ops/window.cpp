@@ -5,6 +5,8 @@
 
 #include "kernels/window_rows.h"
 #include "layout/axes.h"
+#include "base/limits.h"
+#include "ops/schedule.h"
 
 namespace tilecast {
 
@@ -12,6 +14,7 @@ Dims or_filled(const Dims& given, int size, int64_t usual, std::string_view what
   if (given.empty()) return Dims::filled(size, usual);
   check(given.size() == size, "{} {} must have {} entries", what, given, size);
   check(std::ranges::min(given) >= usual, "{} {} must be at least {}", what, given, usual);
+  check(std::ranges::max(given) <= kMaxWindow, "{} {} must be at most {}", what, given, kMaxWindow);
   return given;
 }
 
@@ -23,8 +26,13 @@ Window Window::spelled_out(const Inference& in, const Shape& kernel) const {
   }
   check_supported(1 <= rank && rank <= 3, "windows of {} axes are not supported; 1 to 3 are", rank);
   for (const Dim size : kernel) check(!below(size, 1), "the kernel {} is empty", kernel);
-  return {or_filled(strides, rank, 1, "strides"), or_filled(dilations, rank, 1, "dilations"),
+  const Window full{or_filled(strides, rank, 1, "strides"), or_filled(dilations, rank, 1, "dilations"),
           or_filled(pads, 2 * rank, 0, "pads"), padding, rounds_up};
+  for (int axis = 0; axis < rank; ++axis) {
+    check(!below(kMaxWindow / full.dilations[axis], kernel[axis] - 1),
+          "the kernel {} with dilations {} spans more than {}", kernel, full.dilations, kMaxWindow);
+  }
+  return full;
 }
 
 Window::Fit Window::fit(const Inference& in, const Shape& kernel) const {
@@ -55,6 +63,12 @@ Window::Fit Window::fit(const Inference& in, const Shape& kernel) const {
     fit.after.push_back(after);
   }
   return fit;
+}
+
+WindowGeometry Window::geometry(const Call& call, const Dims& kernel) const {
+  // Kernels list a window's taps, and the floats of a pixel that stands for the padding.
+  call.schedule.expect_table(Layout::dense(kernel).numel() + call[0].shape()[1] / 8);
+  return geometry(static_cast<const Inference&>(call), kernel);
 }
 
 WindowGeometry Window::geometry(const Inference& in, const Dims& kernel) const {

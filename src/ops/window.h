@@ -28,12 +28,14 @@ struct Window {
   Fit fit(const Inference& in, const Shape& kernel) const;
   /// The same for concrete shapes, as kernels take it.
   WindowGeometry geometry(const Inference& in, const Dims& kernel) const;
+  /// The same for an operator that is being prepared, if its schedule allows so large a window.
+  WindowGeometry geometry(const Call& call, const Dims& kernel) const;
 
   void attributes(Attributes& visit) {
     visit("strides", strides);
     visit("dilations", dilations);
     visit("pads", pads);
-    visit("padding", padding);
+    visit("padding", padding, Padding::same_lower);
     visit("rounds_up", rounds_up);
   }
 };

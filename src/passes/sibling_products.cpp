@@ -42,7 +42,7 @@ Node* merge_siblings(const Match& m, Patch& p) {
     const bool joins = user != root && is_projection_of(x, *user) &&
                        user->inputs[1]->dtype() == root->inputs[1]->dtype() &&
                        user->inputs[1]->shape()[0] == root->inputs[1]->shape()[0];
-    if (joins && std::ranges::count(siblings, user) == 0) siblings.push_back(user);
+    if (joins && user->inputs[1] != x && user->inputs.back() != x) siblings.push_back(user);
   }
   if (siblings.size() < 2) return nullptr;
 

@@ -19,6 +19,7 @@ class ArenaPool {
 
   /// Those that the process may use, and at least `threads`.
   int cores() const { return cores_; }
+  std::int64_t limit() const { return limit_; }
   bool can_hold(std::int64_t bytes) const { return bytes <= limit_; }
 
   /// One call's hold on the pool. It is empty at first.

@@ -131,6 +131,14 @@ std::vector<std::shared_ptr<const Plan>> Executable::plan(Workspace& workspace) 
   }
 }
 
+Schedule Executable::new_schedule(const Algorithms& algorithms, Device device) const {
+  // Even a model that may have no arena to speak of has a few positions to list.
+  constexpr int64_t kLeastTableBytes = 1 << 20;
+  Schedule schedule(graph_->threads(), algorithms, &derived_, device);
+  schedule.limit_tables(std::max(arenas_->limit(), kLeastTableBytes));
+  return schedule;
+}
+
 std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspace) const {
   const FloatMode mode(Denormals::keep);
   std::vector<int64_t>& key = workspace.key;
@@ -142,7 +150,7 @@ std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspac
   if (on_cpu && !workspace.rolling.empty()) {
     return workspace.rolling[stage].fit(
         staged_, staged_.stages[stage], workspace.slots, graph_->dims().evaluate(key),
-        Schedule(graph_->threads(), rolling_algorithms(algorithms_), &derived_));
+        new_schedule(rolling_algorithms(algorithms_), Device::cpu));
   }
   key.push_back(on_cpu ? stage : ~stage);
   for (const Stage::Transfer& input : staged_.stages[stage].inputs) {
@@ -159,8 +167,7 @@ std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspac
     const LongWork planning;
     return make_plan(
         staged_, staged_.stages[stage], workspace.slots, graph_->dims().evaluate(key),
-        Schedule(graph_->threads(), on_cpu ? algorithms_ : device_algorithms(algorithms_),
-                 &derived_, workspace.device));
+        new_schedule(on_cpu ? algorithms_ : device_algorithms(algorithms_), workspace.device));
   });
 }
 

@@ -59,6 +59,7 @@ class Executable {
  private:
   class Turn;
 
+  Schedule new_schedule(const Algorithms& algorithms, Device device) const;
   std::shared_ptr<const Plan> find_plan(int stage, Workspace& workspace) const;
   void run_on_device(int stage, Workspace& workspace) const;
   void run_stage(int stage, std::span<Workspace* const> workspaces, Turn& turn) const;

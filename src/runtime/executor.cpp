@@ -7,6 +7,7 @@
 #include "base/threads.h"
 #include "base/trace.h"
 #include "tensor/storage.h"
+#include "base/sanitizer.h"
 
 namespace tilecast {
 namespace {
@@ -53,6 +54,16 @@ void run_shares(const StagedGraph& graph, std::span<const Share> shares, int64_t
       step.kernel.run({step.locate(addresses).data(), scratch + slot * step.scratch_stride(), own});
     });
   });
+}
+
+/// Leaves the steps nothing of their arenas but what is their own.
+void guard_arenas(std::span<const Share> shares, int threads) {
+  for (const Share& share : shares) poison(share.owner->base, share.owner->plan->arena.bytes);
+  for (const Share& share : shares) {
+    const Workspace& owner = *share.owner;
+    owner.plan->steps[share.step].unpoison(owner.plan->buffers, owner.addresses,
+                                           owner.base + owner.plan->scratch[share.step], threads);
+  }
 }
 
 constexpr int kFinished = std::numeric_limits<int>::max();
@@ -107,6 +118,7 @@ void execute(const StagedGraph& graph, std::span<Workspace* const> workspaces, i
         tasks += workspace->plan->steps[step].kernel.tasks;
       }
     }
+    if (kAddressSanitizer) guard_arenas(shares, threads);
     run_shares(graph, shares, tasks, threads);
   }
 }

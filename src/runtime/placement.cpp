@@ -1,5 +1,6 @@
 // When a plan's steps run, and where in the arena its values lie.
 #include "runtime/placement.h"
+#include "base/sanitizer.h"
 
 #include <algorithm>
 
@@ -79,7 +80,7 @@ void place_buffers(Plan& plan, int threads, bool roomy) {
     scratch_of[step] = count(values);
     values.push_back({plan.steps[step].scratch_bytes(threads), round_of[step], round_of[step]});
   }
-  for (Lifetime& value : values) value.bytes = roomy ? with_room(value.bytes) : value.bytes;
+  for (Lifetime& value : values) value.bytes = (roomy ? with_room(value.bytes) : value.bytes) + kRedZone;
   plan.arena = place_in_arena(values);
   plan.offsets.clear();
   plan.scratch.clear();

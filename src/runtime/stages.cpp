@@ -27,7 +27,7 @@ void spread_wishes(std::vector<StagedGraph::Entry>& entries) {
 class Cutter {
  public:
   explicit Cutter(StagedGraph& graph)
-      : graph_(graph), stage_of_(graph.entries.size(), -1), slot_of_(graph.entries.size(), -1) {
+      : graph_(graph), stage_of_(graph.entries.size(), -1), slot_of_(graph.entries.size(), -1), place_in_inputs_(graph.entries.size()) {
     graph_.stages.emplace_back();
     for (int node = 0; node < count(graph.entries); ++node) {
       if (is<Choose>(node)) last_choice_[graph.entries[node].inputs[0]] = node;
@@ -87,9 +87,12 @@ class Cutter {
     if (stage_of_[node] == current() || (stage_of_[node] < 0 && slot_of_[node] < 0)) return;
     const int slot = slot_after(current(), node);
     std::vector<Stage::Transfer>& inputs = graph_.stages.back().inputs;
-    auto found = std::ranges::find(inputs, node, &Stage::Transfer::node);
-    if (found == inputs.end()) found = inputs.insert(found, {node, slot});
-    found->sets_shape |= sets_shape;
+    int& place = place_in_inputs_[node];
+    if (place >= count(inputs) || inputs[place].node != node) {
+      place = count(inputs);
+      inputs.push_back({node, slot});
+    }
+    inputs[place].sets_shape |= sets_shape;
   }
 
   /// Tells the stage that starts with `first` what has been decided of the choices still to come.
@@ -142,6 +145,7 @@ class Cutter {
 
   StagedGraph& graph_;
   std::vector<int> stage_of_, slot_of_;
+  std::vector<int> place_in_inputs_;  // Of the last stage that took it in.
   std::map<int, int> last_choice_;               // By its condition.
   std::map<int, int> last_stage_of_;             // By a loop's end.
   std::vector<std::pair<int, int>> open_loops_;  // The start and the first stage of each.

@@ -10,6 +10,7 @@
 #include "base/long_work.h"
 #include "base/queue.h"
 #include "base/shared_lock.h"
+#include "base/sanitizer.h"
 
 namespace tilecast {
 namespace {
@@ -63,7 +64,7 @@ std::shared_ptr<Storage> Storage::fresh(int64_t bytes, Device device) {
   if (device != Device::cpu) {
     return std::make_shared<Storage>(std::make_shared<DeviceMemory>(bytes), bytes, true);
   }
-  if (bytes <= SmallStorage::kBytes) return std::make_shared<SmallStorage>(bytes);
+  if (bytes <= SmallStorage::kBytes && !kAddressSanitizer) return std::make_shared<SmallStorage>(bytes);
   return std::make_shared<Storage>(allocate(bytes), bytes);
 }
 

@@ -24,6 +24,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "cpu_only: about the CPU's own kernels, plans or limits")
     config.addinivalue_line("markers", "large: too slow for an emulator or a sanitizer")
+    config.addinivalue_line("markers", "native: bounds memory or time, which a sanitizer distorts")
     if config.option.device != "cpu":
         tc.load = functools.partial(tc.load, device=config.option.device)
 

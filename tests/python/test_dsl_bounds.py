@@ -143,3 +143,21 @@ def test_random_guarded_indices_are_right_or_refused(rng):
             expected = np.where((at >= 0) & (at < bound(np, i, size)), at, -1)
             assert op(i.astype(np.float32)).tolist() == expected.tolist()
     assert accepted > 100
+
+
+@pytest.mark.parametrize(
+    "formula",
+    [
+        lambda x, n: dsl.compute(n - 5, lambda i: i),
+        lambda x, n: dsl.compute(n - 5, lambda i: x[i + 5]),
+        lambda x, n: dsl.compute(n, lambda i: x[i] + dsl.sum(x[(k := dsl.reduce_axis(n - 5))], k)),
+    ],
+    ids=["positions", "read", "sum"],
+)
+def test_a_size_that_turns_out_negative_is_refused(formula):
+    x = dsl.placeholder("n", name="x")
+    op = dsl.build(x, formula(x, x.shape[0]))
+    with raises(ValueError, "-"):
+        op(np.ones(4, np.float32))
+    assert op(np.ones(5, np.float32)).numel() in (0, 5)
+    assert op(np.ones(7, np.float32)).numel() in (2, 7)

@@ -247,3 +247,31 @@ def test_external_data_outside_the_models_folder_is_refused(tmp_path, location):
     path.with_name("inner").mkdir()
     with raises(ValueError, outside.name):
         tc.load(path)
+
+
+@pytest.mark.parametrize("location", ["link.bin", "linked/outside.bin", "linked/../outside.bin"])
+def test_external_data_cannot_leave_the_folder_through_a_link(tmp_path, location):
+    path, outside = tmp_path / "model" / "model.onnx", tmp_path / "private" / "outside.bin"
+    save_external(path, location, outside)
+    save_external(path, location, tmp_path / "outside.bin")
+    path.with_name("link.bin").symlink_to(outside)
+    path.with_name("linked").symlink_to(outside.parent)
+    with raises(ValueError, location, "outside the model's folder"):
+        tc.load(path)
+
+
+def test_a_link_in_the_hugging_face_cache_cannot_lead_elsewhere(tmp_path):
+    blobs, snapshot = tmp_path / "blobs", tmp_path / "snapshots" / "main"
+    save_external(blobs / "1f3a", "model.onnx_data", tmp_path / "token")
+    snapshot.mkdir(parents=True)
+    (snapshot / "model.onnx").symlink_to("../../blobs/1f3a")
+    (snapshot / "model.onnx_data").symlink_to("../../token")
+    with raises(ValueError, "outside the model's folder"):
+        tc.load(snapshot / "model.onnx")
+
+
+def test_external_data_that_is_a_pipe_does_not_block(path, data_path):
+    data_path.unlink()
+    os.mkfifo(data_path)
+    with raises(ValueError, data_path.name, "pipe"):
+        tc.load(path)

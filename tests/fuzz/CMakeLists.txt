@@ -1,0 +1,18 @@
+add_library(fuzz_common OBJECT exercise.cpp mutator.cpp)
+target_compile_definitions(fuzz_common PUBLIC XXH_INLINE_ALL)
+target_link_libraries(fuzz_common PUBLIC tilecast tilecast_internal tilecast_xxhash)
+
+# Without the sanitizer there is no libFuzzer, and the targets only tell the linter how to compile.
+foreach(format IN ITEMS npy onnx tcm)
+  if(TILECAST_SANITIZE STREQUAL "address")
+    add_executable(fuzz_${format} ${format}.cpp)
+    target_link_options(fuzz_${format} PRIVATE -fsanitize=fuzzer)
+    target_link_libraries(fuzz_${format} PRIVATE fuzz_common)
+  else()
+    add_library(fuzz_${format} OBJECT EXCLUDE_FROM_ALL ${format}.cpp)
+    target_link_libraries(fuzz_${format} PRIVATE fuzz_common)
+  endif()
+endforeach()
+if(NOT TILECAST_SANITIZE STREQUAL "address")
+  set_target_properties(fuzz_common PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
