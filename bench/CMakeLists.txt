@@ -1,4 +1,4 @@
-tilecast_dependency(benchmark benchmark::benchmark google/benchmark v1.9.4
+tilecast_dependency(benchmark benchmark::benchmark google/benchmark v1.9.5
                     BENCHMARK_ENABLE_TESTING=OFF BENCHMARK_ENABLE_INSTALL=OFF)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -1,4 +1,4 @@
-tilecast_dependency(CLI11 CLI11::CLI11 CLIUtils/CLI11 v2.5.0)
+tilecast_dependency(CLI11 CLI11::CLI11 CLIUtils/CLI11 v2.7.2)
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 add_executable(tilecast_cli)

@@ -2,9 +2,9 @@
 #include <tilecast/system.h>
 
 #include <CLI/CLI.hpp>
+#include <cerrno>
 #include <cstdio>
 #include <iostream>
-#include <cerrno>
 
 #include "base/threads.h"
 #include "commands.h"

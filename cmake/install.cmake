@@ -1,19 +1,15 @@
 # Installs the static library, its headers and the package that find_package(tilecast) reads.
 include(CMakePackageConfigHelpers)
 
-# A system library is found again by the package. A fetched one goes into the archive.
+# The system's fmt is found again by the package. A fetched one goes into the archive.
 set(TILECAST_SYSTEM_PACKAGES Threads)
-foreach(name IN ITEMS fmt cpuinfo)
-  get_target_property(imported ${name}::${name} IMPORTED)
-  if(NOT imported)
-    target_sources(tilecast PRIVATE $<TARGET_OBJECTS:${name}>)
-  elseif(name STREQUAL cpuinfo AND TILECAST_CPUINFO_LIBRARY)
-    target_link_libraries(tilecast PRIVATE $<INSTALL_INTERFACE:${TILECAST_CPUINFO_LIBRARY}>)
-  else()
-    list(APPEND TILECAST_SYSTEM_PACKAGES ${name})
-    target_link_libraries(tilecast PRIVATE $<INSTALL_INTERFACE:${name}::${name}>)
-  endif()
-endforeach()
+get_target_property(imported fmt::fmt IMPORTED)
+if(imported)
+  list(APPEND TILECAST_SYSTEM_PACKAGES fmt)
+  target_link_libraries(tilecast PRIVATE $<INSTALL_INTERFACE:fmt::fmt>)
+else()
+  target_sources(tilecast PRIVATE $<TARGET_OBJECTS:fmt>)
+endif()
 
 set(package_dir ${CMAKE_INSTALL_LIBDIR}/cmake/tilecast)
 file(CONFIGURE OUTPUT tilecast-config.cmake @ONLY CONTENT [[

@@ -1,5 +1,5 @@
 # The C++ examples, built inside tilecast's own build or alone against an installed tilecast.
-cmake_minimum_required(VERSION 3.21)
+cmake_minimum_required(VERSION 4.4)
 project(tilecast_examples LANGUAGES CXX)
 
 if(NOT TARGET tilecast::tilecast)
@@ -9,7 +9,7 @@ endif()
 # A plugin takes tilecast's headers, and none of its code.
 add_library(median_plugin MODULE median_plugin.cpp)
 set_target_properties(median_plugin PROPERTIES PREFIX "")
-target_compile_features(median_plugin PRIVATE cxx_std_20)
+target_compile_features(median_plugin PRIVATE cxx_std_23)
 target_include_directories(median_plugin PRIVATE
   $<TARGET_PROPERTY:tilecast::tilecast,INTERFACE_INCLUDE_DIRECTORIES>)
 
@@ -21,6 +21,6 @@ if(NOT STB_INCLUDE_DIR OR NOT STB_LIBRARY)
 endif()
 
 add_executable(classify classify.cpp)
-target_compile_features(classify PRIVATE cxx_std_20)
+target_compile_features(classify PRIVATE cxx_std_23)
 target_include_directories(classify SYSTEM PRIVATE ${STB_INCLUDE_DIR})
 target_link_libraries(classify PRIVATE tilecast::tilecast ${STB_LIBRARY})

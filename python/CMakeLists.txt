@@ -10,6 +10,7 @@ target_link_libraries(_core PRIVATE tilecast tilecast_internal)
 target_compile_options(_core PRIVATE $<$<CONFIG:Release>:-O2>)
 
 if(SKBUILD)
+  tilecast_ship_licences(nanobind ${nanobind_ROOT}/../../nanobind-*.dist-info/licenses)
   install(TARGETS _core LIBRARY DESTINATION tilecast)
 else()
   # The build folder holds an importable package: the module, and links to the Python sources.

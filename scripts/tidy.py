@@ -10,7 +10,7 @@ import sys
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-TIDY = ["clang-tidy-19", "--quiet", f"--config-file={Path(__file__).parents[1] / '.clang-tidy'}"]
+TIDY = ["clang-tidy-22", "--quiet", f"--config-file={Path(__file__).parents[1] / '.clang-tidy'}"]
 # The one check that looks at no included file. It gets the few sources that could fail it.
 USING_CHECK = "--checks=-*,misc-unused-using-decls"
 USING = re.compile(r"^\s*using [\w:]+;", re.MULTILINE)
@@ -48,8 +48,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("build", type=Path)
     parser.add_argument("sources", nargs="+", type=Path)
+    parser.add_argument("--extra-arg", required=True, help="one more flag for the compiler")
     arguments = parser.parse_args()
     work = commands(arguments.build, {source.resolve() for source in arguments.sources})
+    work = [[tidy, f"--extra-arg={arguments.extra_arg}", *rest] for tidy, *rest in work]
     with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
         failures = list(pool.map(passes, work)).count(False)
     if failures:

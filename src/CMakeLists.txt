@@ -2,7 +2,7 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp)
 file(GLOB kernels CONFIGURE_DEPENDS kernels/*.cpp)
 add_library(tilecast STATIC ${kernels})
 add_library(tilecast::tilecast ALIAS tilecast)
-target_compile_features(tilecast PUBLIC cxx_std_20)
+target_compile_features(tilecast PUBLIC cxx_std_23)
 target_include_directories(tilecast PUBLIC
   $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include> $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_definitions(tilecast PRIVATE XXH_INLINE_ALL TILECAST_VERSION="${PROJECT_VERSION}")
@@ -20,7 +20,7 @@ endif()
 
 # Outside the kernels, size and build time count for more than unrolled loops.
 list(REMOVE_ITEM sources ${kernels})
-set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+set_source_files_properties(${sources} PROPERTIES COMPILE_OPTIONS $<$<OR:$<CONFIG:Release>,$<CONFIG:>>:-O2>)
 set_property(SOURCE ${sources} APPEND PROPERTY COMPILE_OPTIONS ${TILECAST_COVERAGE})
 set_property(SOURCE ${kernels} APPEND PROPERTY COMPILE_OPTIONS ${TILECAST_KERNEL_CHECKS})
 
@@ -57,5 +57,5 @@ target_link_libraries(tilecast_internal INTERFACE fmt::fmt tilecast_highway tile
 
 target_link_libraries(tilecast PRIVATE
   $<BUILD_INTERFACE:tilecast_internal> $<BUILD_INTERFACE:tilecast_xxhash>
-  $<BUILD_INTERFACE:cpuinfo::cpuinfo> $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
+  $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>
   Threads::Threads ${CMAKE_DL_LIBS})

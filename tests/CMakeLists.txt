@@ -1,4 +1,4 @@
-tilecast_dependency(GTest GTest::gtest_main google/googletest v1.16.0 INSTALL_GTEST=OFF)
+tilecast_dependency(GTest GTest::gtest_main google/googletest v1.18.0 INSTALL_GTEST=OFF)
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *_test.cpp)
 add_executable(tilecast_tests)

@@ -89,7 +89,7 @@ struct Fused {
 
   std::vector<Tensor> inputs(nb::handle arguments) const {
     std::vector<Tensor> all = tensors_of(arguments);
-    all.insert(all.end(), captured.begin(), captured.end());
+    all.append_range(captured);
     return all;
   }
 };

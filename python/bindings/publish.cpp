@@ -70,7 +70,7 @@ nb::object call_with_keywords(const Published& self, PyObject* const* args, std:
   if (self.shortcut != nullptr && given > 2) {
     const nb::object gathered = from_dims(to_dims({args + 1, given - 1}));
     std::vector<PyObject*> all{args[0], gathered.ptr()};
-    all.insert(all.end(), values.begin(), values.end());
+    all.append_range(values);
     return call_function(self, all.data(), 2, names.ptr());
   }
   nb::handle out = Py_None;

@@ -48,7 +48,7 @@ void check_options(const LoadOptions& options) {
   for (const std::string& name : options.disable) {
     if (is_algorithm(name)) continue;
     const std::vector<std::string> rewrites = rewrite_names();
-    check(std::ranges::count(rewrites, name) > 0,
+    check(std::ranges::contains(rewrites, name),
           "there is no \"{}\" to disable; the rewrites are {}, and the algorithms {}", name,
           join(rewrites), join(kAlgorithms, [](const auto& entry) { return entry.first; }));
   }
@@ -145,7 +145,7 @@ Model make_model(tcm::Contents contents, const LoadOptions& options) {
   std::ranges::copy_if(options.disable, std::back_inserter(settings.disabled), is_algorithm);
   Algorithms algorithms;
   for (const auto& [name, flag] : kAlgorithms) {
-    algorithms.*flag = std::ranges::count(settings.disabled, name) == 0;
+    algorithms.*flag = !std::ranges::contains(settings.disabled, name);
   }
   algorithms.tensor_cores = settings.precision == Precision::fast;
   const Device device = device_named(options.device);

@@ -1,8 +1,8 @@
 // Facts about this CPU and the share of it that the process may use.
 #include "base/cpu.h"
 
-#include <cpuinfo.h>
 #include <sched.h>
+#include <unistd.h>
 #ifdef __x86_64__
 #include <cpuid.h>
 #endif
@@ -12,36 +12,67 @@
 #include <cstdlib>
 #include <filesystem>
 #include <fstream>
+#include <functional>
+#include <iterator>
 #include <limits>
 #include <set>
+#include <sstream>
+#include <vector>
 
+#include "base/cpu_topology.h"
 #include "base/text.h"
+
+#if __FINITE_MATH_ONLY__
+#error "tilecast's results depend on NaN and infinity: build it without -ffast-math or -Ofast"
+#endif
 
 namespace tilecast {
 namespace {
 
 constexpr std::array<std::string_view, 3> kIsaNames{"baseline", "avx2", "avx512"};
 constexpr double kNoQuota = std::numeric_limits<int>::max();
+constexpr std::string_view kProcessorsFolder = "/sys/devices/system/cpu";
 
+#ifdef __x86_64__
+using Registers = std::array<unsigned, 4>;  // EAX to EDX.
+
+/// Zeros if the CPU lacks the leaf.
+Registers cpuid(unsigned leaf) {
+  Registers words{};
+  auto& [a, b, c, d] = words;
+  __get_cpuid(leaf, &a, &b, &c, &d);
+  return words;
+}
+
+std::string cpu_name() {
+  const std::array<Registers, 4> brand{cpuid(0x80000002), cpuid(0x80000003), cpuid(0x80000004)};
+  std::istringstream text(reinterpret_cast<const char*>(brand.data()));
+  return join(std::vector(std::istream_iterator<std::string>(text), {}), std::identity(), " ");
+}
+
+/// The compiler's checks include whether the system saves the registers.
 Isa best_isa() {
-  const bool avx2 = cpuinfo_has_x86_avx2() && cpuinfo_has_x86_fma3() && cpuinfo_has_x86_f16c() &&
-                    cpuinfo_has_x86_bmi2();
-  const bool avx512 = cpuinfo_has_x86_avx512f() && cpuinfo_has_x86_avx512vl() &&
-                      cpuinfo_has_x86_avx512dq() && cpuinfo_has_x86_avx512bw();
+  __builtin_cpu_init();
+  const bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+                    __builtin_cpu_supports("bmi2") && __builtin_cpu_supports("f16c");
+  const bool avx512 = __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512vl") &&
+                      __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
   if (!avx2) return Isa::baseline;
   return avx512 ? Isa::avx512 : Isa::avx2;
 }
 
-/// VNNI on 256-bit vectors without AVX-512, which older versions of cpuinfo do not report.
-bool has_avx_vnni() {
-#ifdef __x86_64__
-  std::array<unsigned, 4> words{};
-  auto& [a, b, c, d] = words;
-  return __get_cpuid_count(7, 1, &a, &b, &c, &d) != 0 && (a & bit_AVXVNNI) != 0;
-#else
-  return false;
-#endif
+bool has_vnni(Isa isa) {
+  if (isa == Isa::avx512) return __builtin_cpu_supports("avx512vnni");
+  return isa == Isa::avx2 && __builtin_cpu_supports("avxvnni");
 }
+
+bool is_amd() { return __builtin_cpu_is("amd"); }
+#else
+std::string cpu_name() { return "AArch64"; }
+Isa best_isa() { return Isa::baseline; }
+bool has_vnni(Isa /*isa*/) { return false; }
+bool is_amd() { return false; }
+#endif
 
 std::string_view isa_limit() {
   const char* limit = std::getenv("TILECAST_ISA");
@@ -59,20 +90,17 @@ Isa allowed_isa() {
 Cpu detect() {
   constexpr std::int64_t kCommonL1 = 32 << 10;
   constexpr std::int64_t kCommonL2 = 512 << 10;
-  if (!cpuinfo_initialize()) return {"unknown", Isa::baseline, kCommonL2, kCommonL1, 0};
-  const auto size_or = [](const cpuinfo_cache* cache, std::int64_t usual) {
-    return cache != nullptr ? cache->size : usual;
-  };
+  const auto cache = [](int level) { return data_cache_bytes(kProcessorsFolder, level); };
   const Isa isa = std::min(best_isa(), allowed_isa());
   // A limit to AVX2 means plain AVX2.
-  const bool avx_vnni = isa == Isa::avx2 && isa_limit() != isa_name(Isa::avx2) && has_avx_vnni();
-  return {cpuinfo_get_package(0)->name,
+  const bool vnni = has_vnni(isa) && isa_limit() != isa_name(Isa::avx2);
+  return {cpu_name(),
           isa,
-          size_or(cpuinfo_get_l2_cache(0), kCommonL2),
-          size_or(cpuinfo_get_l1d_cache(0), kCommonL1),
-          size_or(cpuinfo_get_l3_cache(0), 0),
-          isa == Isa::avx512 ? cpuinfo_has_x86_avx512vnni() : avx_vnni,
-          cpuinfo_get_core(0)->vendor == cpuinfo_vendor_amd};
+          cache(2).value_or(kCommonL2),
+          cache(1).value_or(kCommonL1),
+          cache(3).value_or(0),
+          vnni,
+          is_amd()};
 }
 
 /// In CPUs. Version 2 keeps "quota period" in one file ("max" for none), version 1 in two (-1).
@@ -107,11 +135,11 @@ double cgroup_quota() {
 int cores_in_affinity_mask() {
   cpu_set_t mask;
   if (sched_getaffinity(0, sizeof mask, &mask) != 0) return 1;
-  if (!cpuinfo_initialize()) return CPU_COUNT(&mask);
-  std::set<const cpuinfo_core*> cores;
-  for (std::uint32_t i = 0; i < cpuinfo_get_processors_count(); ++i) {
-    const cpuinfo_processor* processor = cpuinfo_get_processor(i);
-    if (CPU_ISSET(processor->linux_id, &mask)) cores.insert(processor->core);
+  static const std::vector<int> core_of =
+      cores_of_processors(kProcessorsFolder, static_cast<int>(sysconf(_SC_NPROCESSORS_CONF)));
+  std::set<int> cores;
+  for (int i = 0; i < CPU_SETSIZE; ++i) {
+    if (CPU_ISSET(i, &mask)) cores.insert(i < std::ssize(core_of) ? core_of[i] : i);
   }
   return static_cast<int>(cores.size());
 }

@@ -31,7 +31,7 @@ void DeviceMemory::use(bool writes) {
 }
 
 void DeviceMemory::join(const StreamHandle& stream, bool writes) {
-  if (std::ranges::count(users_, stream) > 0 && (!writes || users_.size() == 1)) return;
+  if (std::ranges::contains(users_, stream) && (!writes || users_.size() == 1)) return;
   // Readers are folded into a write now and then, which keeps their list short.
   constexpr std::size_t kMostUsers = 16;
   writes = writes || users_.size() == kMostUsers;

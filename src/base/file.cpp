@@ -17,6 +17,7 @@ namespace tilecast {
 namespace {
 
 [[noreturn]] void cannot_read(const std::filesystem::path& path, int code) {
+  if (code == ENOMEM) fail(ErrorKind::memory, "out of memory while reading \"{}\"", path.string());
   fail_system(code, fmt::format("cannot read \"{}\"", path.string()));
 }
 

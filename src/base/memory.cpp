@@ -14,8 +14,8 @@
 #include "base/check.h"
 #include "base/cpu.h"
 #include "base/integers.h"
-#include "base/shared_lock.h"
 #include "base/sanitizer.h"
+#include "base/shared_lock.h"
 
 namespace tilecast {
 namespace {
@@ -139,8 +139,7 @@ Block allocate_small(int64_t bytes) {
   std::byte* aligned = align_to_cache_line(static_cast<std::byte*>(data));
   poison(static_cast<std::byte*>(data), aligned - static_cast<std::byte*>(data));
   poison(aligned + bytes, static_cast<std::byte*>(data) + kCacheLine - aligned);
-  return counted(aligned, bytes,
-                 [data](Mapping) { std::free(data); });
+  return counted(aligned, bytes, [data](Mapping) { std::free(data); });
 }
 
 }  // namespace
@@ -185,9 +184,9 @@ Block WeightArena::allocate(int64_t bytes) {
   constexpr int64_t kTiny = 16 << 10;
   if ((!chunk_ && bytes < kTiny) || kAddressSanitizer) return allocate_small(bytes);
   if (used_ + bytes > capacity_) {
-    capacity_ = std::max(kChunk, bytes);
-    const Mapping chunk = map(capacity_);
+    const Mapping chunk = map(std::max(kChunk, bytes));
     chunk_ = {chunk.data, [chunk](std::byte*) { unmap(chunk); }};
+    capacity_ = chunk.bytes;
     used_ = 0;
   }
   // Only what is handed out counts as allocated.

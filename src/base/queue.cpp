@@ -37,7 +37,9 @@ class Queue : public std::enable_shared_from_this<Queue> {
   Ticket push(Job job) {
     const auto lock = lock_shared_state();
     if (!served()) start();
-    last_ = jobs_.emplace_back(std::move(job), std::make_shared<Work>(), std::make_shared<Failure>()).work;
+    last_ =
+        jobs_.emplace_back(std::move(job), std::make_shared<Work>(), std::make_shared<Failure>())
+            .work;
     wake_->notify_one();
     return last_;
   }

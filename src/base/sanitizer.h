@@ -15,8 +15,12 @@
 
 namespace tilecast {
 inline constexpr bool kAddressSanitizer = true;
-inline void poison(std::byte* data, std::int64_t bytes) { __asan_poison_memory_region(data, bytes); }
-inline void unpoison(std::byte* data, std::int64_t bytes) { __asan_unpoison_memory_region(data, bytes); }
+inline void poison(std::byte* data, std::int64_t bytes) {
+  __asan_poison_memory_region(data, bytes);
+}
+inline void unpoison(std::byte* data, std::int64_t bytes) {
+  __asan_unpoison_memory_region(data, bytes);
+}
 #else
 namespace tilecast {
 inline constexpr bool kAddressSanitizer = false;

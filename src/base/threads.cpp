@@ -170,12 +170,19 @@ class Pool {
 
 // Never destroyed: its threads outlive static destructors. A forked child has none of them, and
 // starts anew.
-Pool* pool = new Pool;
+Pool* pool = nullptr;
 std::atomic<int> callers = 0;
-[[maybe_unused]] const int fork_handler = pthread_atfork(nullptr, nullptr, [] {
+
+void start_pool() {
   pool = new Pool;
   callers = 0;
-});
+}
+
+// Before the program's own globals, one of which may be a model.
+[[gnu::constructor(101)]] void start_first_pool() {
+  start_pool();
+  pthread_atfork(nullptr, nullptr, start_pool);
+}
 
 std::atomic<int> default_threads = 0;
 std::atomic<int> cores = 0;  // Found when two callers first meet.

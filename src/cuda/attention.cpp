@@ -60,7 +60,7 @@ Kernel attention_kernel(const AttentionLayouts& layouts, DType dtype, const Expr
   const int rank = layouts.out.rank();
   std::vector<Layout> all{layouts.out, layouts.q,
                           layouts.k.permuted(order_with_last(rank, rank - 2)), layouts.v};
-  all.insert(all.end(), layouts.extras.begin(), layouts.extras.end());
+  all.append_range(layouts.extras);
   std::vector<DType> dtypes(all.size(), dtype);
   for (const auto& [fn, type, args, payload] : score.code()) {
     if (fn == Fn::input && payload > 0) dtypes[3 + payload] = type;

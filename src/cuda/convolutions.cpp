@@ -65,7 +65,7 @@ class ConvPreparer {
     const Operand dense = schedule_.dense_weights(given.with(by_tap), DType::float32);
     std::vector<Operand> operands{
         out_, call_[0], schedule_.reshape(dense, {taps(), dense.layout.numel() / taps()})};
-    operands.insert(operands.end(), extras_.begin(), extras_.end());
+    operands.append_range(extras_);
     schedule_.launch(depthwise_kernel(operands, window_, op_.epilogue), operands);
   }
 

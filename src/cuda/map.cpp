@@ -178,7 +178,7 @@ Kernel crossed_kernel(const Mapping& map, MergedAxes axes, int across) {
   for_each_element(false);
   const std::string value = source.map(map.expr, [&](int input) {
     const int i = input + 1;
-    return std::ranges::count(turned, i) > 0 ? fmt::format("tile{}[c][r]", i) : elements_at[i];
+    return std::ranges::contains(turned, i) ? fmt::format("tile{}[c][r]", i) : elements_at[i];
   });
   source.line("{} = {};", elements_at[0], value);
   source.close(2);

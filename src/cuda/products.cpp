@@ -93,7 +93,7 @@ void launch_epilogue(Schedule& schedule, const Operand& out, const Expr& epilogu
                      std::span<const Operand> extras) {
   if (epilogue.code().size() == 1) return;
   std::vector<Operand> inputs{out};
-  inputs.insert(inputs.end(), extras.begin(), extras.end());
+  inputs.append_range(extras);
   Elementwise{epilogue}.launch(schedule, out, inputs);
 }
 

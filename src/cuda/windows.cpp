@@ -90,7 +90,7 @@ void launch_resample(Schedule& schedule, std::string_view name, const Resampling
     const std::string list = source.number(std::ssize(tables.integers));
     source.open("for (I k{0} = p2[{1} + {2}], end = p2[{1} + {2} + 1]; k{0} < end; ++k{0})",
                 ++loops, list, thread.at[axis]);
-    tables.integers.insert(tables.integers.end(), starts.begin(), starts.end());
+    tables.integers.append_range(starts);
     offset += fmt::format(" + I(p2[{} + k{}])", source.number(std::ssize(tables.integers)), loops);
     for (const int64_t position : positions) {
       spacing = std::gcd(spacing, tables.integers.emplace_back(position * kept[axis]));
@@ -98,9 +98,9 @@ void launch_resample(Schedule& schedule, std::string_view name, const Resampling
     kept[axis] = 0;
     divisor +=
         fmt::format(" * p3[{} + {}]", source.number(std::ssize(tables.reals)), thread.at[axis]);
-    tables.reals.insert(tables.reals.end(), divisors.begin(), divisors.end());
+    tables.reals.append_range(divisors);
     weight += fmt::format(" * p3[{} + k{}]", source.number(std::ssize(tables.reals)), loops);
-    tables.reals.insert(tables.reals.end(), weights.begin(), weights.end());
+    tables.reals.append_range(weights);
   }
   const int64_t along = std::max<int64_t>(channels, 0);
   Pitch pitch = Results::pitch({results.shape, kept}, along);

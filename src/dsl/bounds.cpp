@@ -27,7 +27,7 @@ void add_literal(Literals& literals, const Term& condition, bool holds) {
 }
 
 bool implies(const Literals& a, const Literals& b) {
-  return std::ranges::all_of(b, [&](const Literal& one) { return std::ranges::count(a, one) > 0; });
+  return std::ranges::all_of(b, [&](const Literal& one) { return std::ranges::contains(a, one); });
 }
 
 /// Keeps the literals that `value` can be asked about: those on its own axes.
@@ -50,7 +50,7 @@ bool narrows(const Literals& literals, const TermNode& index) {
     const Terms parts = reachable({one.condition}, false);
     const AxisSet& axes = one.condition->free;
     const auto is_shared = [&](const TermNode* axis) { return index.depends_on(axis); };
-    return std::ranges::count(parts, Kind::read, &TermNode::kind) == 0 &&
+    return !std::ranges::contains(parts, Kind::read, &TermNode::kind) &&
            (axes.empty() || std::ranges::any_of(axes, is_shared));
   });
 }

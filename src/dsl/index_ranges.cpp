@@ -44,7 +44,7 @@ Cases combine(const Cases& as, const Cases& bs, const auto& make) {
       };
       if (!std::ranges::all_of(b.choices, agrees)) continue;
       for (const Polynomial& fact : b.facts) {
-        if (std::ranges::count(both.facts, fact) == 0) both.facts.push_back(fact);
+        if (!std::ranges::contains(both.facts, fact)) both.facts.push_back(fact);
       }
       std::ranges::move(make(a.value, b.value, both), std::back_inserter(all));
     }
@@ -60,7 +60,7 @@ Cases assuming(const Cases& cases, const Cases& conditions) {
 }
 
 Cases operator|(Cases a, const Cases& b) {
-  a.insert(a.end(), b.begin(), b.end());
+  a.append_range(b);
   return a;
 }
 

@@ -51,7 +51,7 @@ Words compiler_command() {
   Words command = split(environment("CXX"), ' ');
   const Words names = command.empty() ? Words{"c++", "g++", "clang++"} : Words{command[0]};
   for (const std::string& name : names) {
-    const bool is_path = name.find('/') != std::string::npos;
+    const bool is_path = name.contains('/');
     for (const std::string& folder : is_path ? Words{""} : split(environment("PATH"), ':')) {
       const fs::path path = fs::path(folder) / name;
       std::error_code ignored;

@@ -47,7 +47,7 @@ std::string identity_of(Reduction reduction, DType dtype) {
 bool is_embedded(Fn fn, DType type) {
   constexpr std::array kEmbedded{Fn::exp,  Fn::log,  Fn::log1p, Fn::tanh, Fn::erf, Fn::sigmoid,
                                  Fn::gelu, Fn::silu, Fn::atan,  Fn::sin,  Fn::cos};
-  return type == DType::float32 && std::ranges::count(kEmbedded, fn) > 0;
+  return type == DType::float32 && std::ranges::contains(kEmbedded, fn);
 }
 
 /// How any other is written for operands of the compute type `type`, or empty if it cannot be.

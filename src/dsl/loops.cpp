@@ -2,8 +2,8 @@
 #include "dsl/loops.h"
 
 #include <algorithm>
-#include <ranges>
 #include <functional>
+#include <ranges>
 
 #include "base/text.h"
 
@@ -14,7 +14,7 @@ Terms reduce_axes(const Term& stage) {
   const Terms terms = reachable(stage->args, false);
   for (const Term& term : terms | std::views::reverse) {
     for (const Term& axis : term->axes) {
-      if (term->kind == Kind::reduce && std::ranges::count(axes, axis) == 0) axes.push_back(axis);
+      if (term->kind == Kind::reduce && !std::ranges::contains(axes, axis)) axes.push_back(axis);
     }
   }
   return axes;
@@ -37,7 +37,7 @@ LoopNest::LoopNest(const StageSchedule& schedule) : stage_(schedule.stage) {
   std::vector<Loop> vectors;
   std::ranges::copy_if(loops_, std::back_inserter(vectors), &Loop::vector);
   std::erase_if(loops_, std::mem_fn(&Loop::vector));
-  loops_.insert(loops_.end(), vectors.begin(), vectors.end());
+  loops_.append_range(vectors);
 }
 
 std::vector<LoopNest::Loop>::iterator LoopNest::find(const Term& name) {
@@ -69,7 +69,7 @@ void LoopNest::reorder(const Terms& names) {
   }
   auto next = moved.begin();
   for (Loop& loop : loops_) {
-    if (std::ranges::count(names, loop.name) > 0) loop = *next++;
+    if (std::ranges::contains(names, loop.name)) loop = *next++;
   }
 }
 

@@ -50,7 +50,7 @@ Lowering::Lowering(const Definition& definition, Graph& graph, std::span<Node* c
   }
   const Terms terms = reachable(definition.outputs, true);
   for (const auto& [stage, directives] : definition.schedules) {
-    check(stage->kind == Kind::stage && std::ranges::count(terms, stage) > 0,
+    check(stage->kind == Kind::stage && std::ranges::contains(terms, stage),
           "{} has a schedule, but is no stage of this operator", stage->name);
   }
   for (const Term& term : terms) {
@@ -74,7 +74,7 @@ void Lowering::add_stage(const Term& stage, const Definition& definition) {
     check(!entry.loops, "it has two schedules");
     entry.loops.emplace(schedule);
   }
-  entry.inlines = !entry.loops && std::ranges::count(definition.outputs, stage) == 0;
+  entry.inlines = !entry.loops && !std::ranges::contains(definition.outputs, stage);
   for (const Term& term : reachable({entry.body}, false)) {
     if (term->padded != 0) padded_reads_.push_back(term);
     if (term->kind == Kind::reduce && factors_of(*term, term->free)) entry.inlines = false;
@@ -83,7 +83,7 @@ void Lowering::add_stage(const Term& stage, const Definition& definition) {
 
 void Lowering::note_extent(const TermNode& axis) {
   const Dim size = extent(axis);
-  if (is_size(size) || std::ranges::count(doubts_, size, &Doubt::size) > 0) return;
+  if (is_size(size) || std::ranges::contains(doubts_, size, &Doubt::size)) return;
   const std::string rule = fmt::format("the size {} may not be negative", to_string(axis.args[0]));
   check(!size.known(), "{}, but is {}", rule, size);
   doubts_.push_back({size, rule});

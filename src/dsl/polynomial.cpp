@@ -64,7 +64,7 @@ std::optional<Polynomial> cancel(const Polynomial& claim, const Entry& term, con
   const bool related =
       part.first.empty()
           ? raises(fact, claim)
-          : !term.first.empty() && std::ranges::count(part.first, term.first.back()) > 0;
+          : !term.first.empty() && std::ranges::contains(part.first, term.first.back());
   const Monomial left = without(part.first, term.first);
   const Monomial right = without(term.first, part.first);
   if (!related || (part.second < 0) != (term.second < 0) || !is_natural(left) ||

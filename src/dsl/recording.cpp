@@ -147,7 +147,7 @@ class Replayer : public Builder {
 
   Node* capture(const Tensor& tensor) {
     const Storage& storage = *tensor.storage();
-    if (std::ranges::count(private_, &storage) > 0) return constant(tensor);
+    if (std::ranges::contains(private_, &storage)) return constant(tensor);
     for (int i = 0; i < count(captured_); ++i) {
       const Tensor& known = captured_[i];
       if (known.storage() == tensor.storage() && known.layout() == tensor.layout()) {
@@ -193,7 +193,7 @@ class Replayer : public Builder {
     const Dims from = known ? numbers_of(x->shape()) : Dims{};
     const std::optional<Dims> axes = known ? permutation_of(from, shape, maps) : std::nullopt;
     if (axes == iota(from.size())) return x;
-    if (known && x->op.as<Elementwise>() != nullptr && std::ranges::count(shared_, x) == 0 &&
+    if (known && x->op.as<Elementwise>() != nullptr && !std::ranges::contains(shared_, x) &&
         shape == moved_shape(shape, maps) && product(shape) <= product(from)) {
       return view_operands(*x, shape, maps);
     }

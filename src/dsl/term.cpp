@@ -91,9 +91,7 @@ Dim floor_quotient(Dim a, Dim b) {
 
 }  // namespace
 
-bool TermNode::depends_on(const TermNode* axis) const {
-  return std::ranges::find(free, axis) != free.end();
-}
+bool TermNode::depends_on(const TermNode* axis) const { return std::ranges::contains(free, axis); }
 
 Term finish(TermNode given) {
   const auto node = std::make_shared<TermNode>(std::move(given));
@@ -105,7 +103,7 @@ Term finish(TermNode given) {
   check_supported(node->depth <= kDeepest, "a formula may be nested {} deep at most", kDeepest);
   for (const Term& arg : node->args) {
     for (const TermNode* axis : arg->free) {
-      const bool bound = std::ranges::count(node->axes, axis, &Term::get) > 0;
+      const bool bound = std::ranges::contains(node->axes, axis, &Term::get);
       if (!bound && !node->depends_on(axis)) node->free.push_back(axis);
     }
   }

@@ -70,8 +70,8 @@ DType result_dtype(Fn fn, std::span<const Expr> args) {
   const DType dtype = args[0].dtype();
   check(args.back().dtype() == dtype, "the operands of {} must have one dtype, but are {} and {}",
         function.name, dtype, args.back().dtype());
-  check_supported(function.kinds.find(info(dtype).kind) != std::string_view::npos,
-                  "{} is not defined for {}", function.name, dtype);
+  check_supported(function.kinds.contains(info(dtype).kind), "{} is not defined for {}",
+                  function.name, dtype);
   return function.compares ? DType::boolean : dtype;
 }
 

@@ -36,12 +36,14 @@ std::string_view kind_name(char kind) {
 
 /// `descr` is a byte order and a code.
 DType parse_dtype(std::string_view descr) {
-  check(descr.size() >= 2 && descr.find_first_of("<>|=") == 0, "its dtype \"{}\" is malformed", descr);
+  check(descr.size() >= 2 && descr.find_first_of("<>|=") == 0, "its dtype \"{}\" is malformed",
+        descr);
   for (const DTypeInfo& type : kDTypes) {
     if (descr.substr(1) == code_of(type.dtype)) return type.dtype;
   }
-  fail(ErrorKind::unsupported, "its dtype \"{}\" ({}) is not supported; bool, integers and floats are",
-       descr, kind_name(descr[1]));
+  fail(ErrorKind::unsupported,
+       "its dtype \"{}\" ({}) is not supported; bool, integers and floats are", descr,
+       kind_name(descr[1]));
 }
 
 struct NpyHeader {
@@ -123,11 +125,13 @@ class HeaderParser {
 /// The dictionary's text, which ends where the data starts.
 std::string_view header_text(std::string_view bytes) {
   constexpr std::size_t kLengthAt = kMagic.size() + 2;
-  check(!bytes.starts_with("PK"), "it is a ZIP archive, such as .npz; save each array with numpy.save");
+  check(!bytes.starts_with("PK"),
+        "it is a ZIP archive, such as .npz; save each array with numpy.save");
   check(bytes.starts_with(kMagic), "it is not a .npy file");
   check(bytes.size() >= kLengthAt + 4, "it is truncated within its header");
   const int major = static_cast<unsigned char>(bytes[kMagic.size()]);
-  check_supported(1 <= major && major <= 3, "it has format version {}, but 1 to 3 are supported", major);
+  check_supported(1 <= major && major <= 3, "it has format version {}, but 1 to 3 are supported",
+                  major);
   const std::size_t length_bytes = major == 1 ? 2 : 4;
   std::uint32_t length = 0;
   std::memcpy(&length, &bytes[kLengthAt], length_bytes);

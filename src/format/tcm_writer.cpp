@@ -47,7 +47,7 @@ class DataWriter {
     while (!bytes.empty()) {
       const auto part =
           bytes.first(std::min<std::size_t>(bytes.size(), kChunkBytes - chunk_.size()));
-      chunk_.insert(chunk_.end(), part.begin(), part.end());
+      chunk_.append_range(part);
       bytes = bytes.subspan(part.size());
       if (std::ssize(chunk_) == kChunkBytes) flush();
     }

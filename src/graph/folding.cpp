@@ -39,7 +39,8 @@ Tensor Folder::fold(const Op& op, std::span<const Fact* const> inputs, const Fac
     if (!input->constant.defined()) return {};
     values.push_back(input->constant);
   }
-  if (inputs.empty() || !result.shape || !is_known(*result.shape) || !is_modest(result, inputs)) return {};
+  if (inputs.empty() || !result.shape || !is_known(*result.shape) || !is_modest(result, inputs))
+    return {};
   constexpr int64_t kOverdraft = 4;
   const int64_t left = std::max((rewriting ? kOverdraft : 1) * budget_ - spent_, kFreeBytes);
   const auto [value, cost] = evaluate_within(left, op, values, threads_);

@@ -20,7 +20,8 @@ class Folder {
 
   /// The value of `op`, of which `result` is known. It is undefined unless all inputs are constant
   /// and the budget allows it. A rewrite that has begun may overdraw, since it counts on folding.
-  Tensor fold(const Op& op, std::span<const Fact* const> inputs, const Fact& result, bool rewriting);
+  Tensor fold(const Op& op, std::span<const Fact* const> inputs, const Fact& result,
+              bool rewriting);
 
   bool is_spent() const { return spent_ > budget_; }
 

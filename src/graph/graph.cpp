@@ -72,7 +72,8 @@ std::vector<const Fact*> facts_of(std::span<Node* const> nodes) {
 Node* Graph::insert(Fact fact) {
   // A rewrite adds its nodes before the old ones go.
   check_supported(cursor_ != nullptr || std::ssize(nodes_) < kMaxNodes,
-                  "a graph may not have more than {} nodes, its inputs and constants included", kMaxNodes);
+                  "a graph may not have more than {} nodes, its inputs and constants included",
+                  kMaxNodes);
   const auto place = nodes_.emplace(cursor_ != nullptr ? cursor_->place_ : nodes_.end());
   place->place_ = place;
   place->fact = std::move(fact);

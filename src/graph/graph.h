@@ -7,11 +7,11 @@
 #include <memory>
 #include <span>
 #include <string>
-#include <vector>
 #include <unordered_map>
+#include <vector>
 
-#include "ops/op.h"
 #include "graph/folding.h"
+#include "ops/op.h"
 
 namespace tilecast {
 

@@ -92,7 +92,7 @@ Node* take_padding(Builder& b, Window& window, Bytes image, const Shape& kernel)
   const Window::Fit fit = window.fit(Inference(facts, nullptr), kernel);
   std::vector<Dim> pads;
   for (const Shape& side : {Shape{0, 0} + fit.before, Shape{0, 0} + fit.after}) {
-    pads.insert(pads.end(), side.begin(), side.end());
+    pads.append_range(side);
   }
   check_supported(
       std::ranges::all_of(pads, &Dim::evaluable),

@@ -47,7 +47,7 @@ class Driver {
       graph_.replace(root, replacement);
       credit(added, graph_.erase_unused(root));
       credit(added, std::exchange(others_sources_, {}));
-      return std::ranges::count(added, replacement) > 0 ? replacement : nullptr;
+      return std::ranges::contains(added, replacement) ? replacement : nullptr;
     }
     return nullptr;
   }
@@ -81,7 +81,7 @@ class Driver {
     }
     for (const auto& [old, other] : patch.others()) {
       graph_.replace(old, other);
-      others_sources_.insert(others_sources_.end(), old->sources.begin(), old->sources.end());
+      others_sources_.append_range(old->sources);
     }
     return true;
   }
@@ -89,7 +89,8 @@ class Driver {
   bool come_after(const Node* root, std::span<const std::pair<Node*, Node*>> others) const {
     std::unordered_set<const Node*> unseen;
     for (const auto& [old, replacement] : others) unseen.insert(old);
-    for (auto node = graph_.place_of(root); !unseen.empty() && node != graph_.nodes().end(); ++node) {
+    for (auto node = graph_.place_of(root); !unseen.empty() && node != graph_.nodes().end();
+         ++node) {
       unseen.erase(&*node);
     }
     return unseen.empty();
@@ -107,7 +108,7 @@ class Driver {
     for (Node* node : added) {
       std::vector<Source>& own = node->sources;
       for (const Source& source : sources.last(std::min(sources.size(), kMostSources))) {
-        if (std::ranges::count(own, source) == 0) own.push_back(source);
+        if (!std::ranges::contains(own, source)) own.push_back(source);
       }
     }
   }

@@ -130,9 +130,7 @@ void Sequence::append(const Term& tensor) {
   parts_.push_back({tensor});
 }
 
-void Sequence::append(const Sequence& other) {
-  parts_.insert(parts_.end(), other.parts_.begin(), other.parts_.end());
-}
+void Sequence::append(const Sequence& other) { parts_.append_range(other.parts_); }
 
 void Sequence::insert(const Term& position, const Term& tensor) {
   Sequence inserted(*graph_, dtype_);
@@ -140,7 +138,9 @@ void Sequence::insert(const Term& position, const Term& tensor) {
   splice(position, 0, inserted);
 }
 
-Sequence Sequence::compacted() const { return count(parts_) > kMostListed ? Sequence(bundled()) : *this; }
+Sequence Sequence::compacted() const {
+  return count(parts_) > kMostListed ? Sequence(bundled()) : *this;
+}
 
 void Sequence::erase(const Term& position) { splice(position, 1, Sequence(*graph_, dtype_)); }
 

@@ -106,7 +106,7 @@ class Attender {
         by_rows_(by_rows),
         skips_(!by_rows_ && keys_ > kSpan && !layouts.extras.empty() && is_monotonic(score)) {
     std::vector<Layout> all{layouts.out, layouts.q, layouts.k, layouts.v};
-    all.insert(all.end(), layouts.extras.begin(), layouts.extras.end());
+    all.append_range(layouts.extras);
     batch_ = MergedAxes(all, iota(layouts.out.rank() - 2));
     for (const Layout& layout : all) {
       planes_.push_back({nullptr, layout.strides[layout.rank() - 2], layout.strides.back()});

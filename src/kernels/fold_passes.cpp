@@ -96,7 +96,7 @@ class Planner {
       const bool by_sum =
           last.fn == Fn::div && last.dtype == DType::float32 && varies(args[0]) &&
           !varies(args[1]) &&
-          reads_any(args[1], [&](int value) { return std::ranges::count(sums_, value) > 0; });
+          reads_any(args[1], [&](int value) { return std::ranges::contains(sums_, value); });
       return by_sum ? times_reciprocal(args[0], args[1]) : part;
     });
   }

@@ -107,7 +107,7 @@ class Engine {
         columns_(p_.c.shape.back()),
         tiles_(ceil_div(rows_, kTileRows)) {
     std::vector<Layout> layouts{p_.c, p_.a, p_.b};
-    layouts.insert(layouts.end(), p_.extras.begin(), p_.extras.end());
+    layouts.append_range(p_.extras);
     batch_ = MergedAxes(layouts, iota(p_.c.rank() - 2));
 
     const bool dot = p_.combine == Combine::dot;

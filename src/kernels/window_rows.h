@@ -29,7 +29,7 @@ class WindowRows {
     std::array<const float*, kMaxTaps * kTileRows> taps;
     std::array<float, kMaxDepth * kTileRows> lines;  ///< Those that cross the image's edge.
     Range run;  ///< The rows after the last tile that lie inside, on its line of the image.
-    const float* run_start;  ///< Of the row before them.
+    const float* run_start = nullptr;  ///< Of the row before them.
   };
 
   /// A tap is all channels of one pixel. `image` is [images, channels, spatial...], with

@@ -14,7 +14,7 @@ HWY_BEFORE_NAMESPACE();
 namespace tilecast::HWY_NAMESPACE {
 namespace {
 
-template <std::size_t kSize>
+template <int kSize>
 using Line = std::array<F, kSize>;
 
 /// a x + y.

@@ -6,8 +6,8 @@
 
 #include "base/check.h"
 #include "base/integers.h"
-#include "layout/axes.h"
 #include "base/limits.h"
+#include "layout/axes.h"
 
 namespace tilecast {
 
@@ -21,7 +21,8 @@ Layout Layout::dense(const Dims& shape, const Dims& order) {
     check(size >= 0, "shape {} has a negative size", shape);
     layout.strides[order[i]] = stride;
     const bool overflow = __builtin_mul_overflow(stride, std::max<int64_t>(size, 1), &stride);
-    check(!overflow && stride <= kMaxElements, "shape {} has too many elements; the limit is 2^40", shape);
+    check(!overflow && stride <= kMaxElements, "shape {} has too many elements; the limit is 2^40",
+          shape);
   }
   return layout;
 }

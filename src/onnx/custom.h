@@ -6,7 +6,7 @@
 namespace tilecast::onnx {
 
 /// Returns the first output.
-using CustomImport = Node* (*)(NodeImporter& importer, const NodeProto& node);
+using CustomImport = Node* (*)(NodeImporter & importer, const NodeProto& node);
 
 /// For all later loads. `type` is "domain.name", and a null `import` takes the entry back.
 void register_importer(const std::string& type, CustomImport import);

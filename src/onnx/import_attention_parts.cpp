@@ -159,7 +159,7 @@ Node* Scores::repeat_heads(Node* x) {
 
 Node* Scores::matrix() {
   std::vector<Node*> inputs{b_.add(MatMul{}, {q_, b_.transpose(repeat_heads(k_), {0, 1, 3, 2})})};
-  inputs.insert(inputs.end(), operands_.begin(), operands_.end());
+  inputs.append_range(operands_);
   return b_.add(Elementwise{score_}, inputs);
 }
 
@@ -189,7 +189,7 @@ Node* Scores::weigh(Node* weights, Node* v) {
 Node* Scores::attend(Node* v) {
   if (dtype_ == DType::float64) return weigh(weights(dtype_), v);
   std::vector<Node*> inputs{q_, b_.transpose(k_, {0, 1, 3, 2}), b_.cast(v, dtype_)};
-  inputs.insert(inputs.end(), operands_.begin(), operands_.end());
+  inputs.append_range(operands_);
   return b_.cast(b_.add(Attention{score_, AttentionGuard::masked_rows, true}, inputs),
                  result_dtype_);
 }

@@ -117,7 +117,7 @@ class Direction {
     const Term weights = own(2).reshape({gates_, units_, units_}).transpose({0, 2, 1});
     if (x_.dtype() != DType::float32) return run_as_loop(how, states, weights);
     std::vector<Node*> inputs{weights};
-    inputs.insert(inputs.end(), extras_.begin(), extras_.end());
+    inputs.append_range(extras_);
     return states.with(Recur{how}, inputs);
   }
 

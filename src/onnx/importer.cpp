@@ -6,12 +6,12 @@
 #include <ranges>
 #include <unordered_set>
 
+#include "base/limits.h"
 #include "base/text.h"
 #include "onnx/custom.h"
+#include "onnx/expansion.h"
 #include "onnx/scope.h"
 #include "onnx/unsupported.h"
-#include "base/limits.h"
-#include "onnx/expansion.h"
 
 namespace tilecast::onnx {
 namespace {

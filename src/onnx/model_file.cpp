@@ -113,7 +113,7 @@ fs::path locate_external(const fs::path& model, std::string_view location) {
       !fs::exists(folder / location, ignored) && fs::exists(real_folder / location, ignored);
   const fs::path path = (beside_target ? real_folder : folder) / location;
   const fs::path target = fs::weakly_canonical(path, ignored);
-  check(location.find('\0') == std::string_view::npos && fs::path(location).is_relative() &&
+  check(!location.contains('\0') && fs::path(location).is_relative() &&
             (is_within(target, folder) || is_within(target, real_folder)),
         "its external data \"{}\" lies outside the model's folder \"{}\"", location,
         folder.string());
@@ -141,7 +141,8 @@ Tensor ModelFile::shared(const TensorProto& tensor, FunctionRef<Tensor()> make) 
   constexpr std::size_t kTiny = 256;
   if (!tensor.external && tensor.message.size() < kTiny) return make();
   Shared& entry = shared_[tensor.message.data()];
-  if (std::shared_ptr<Storage> storage = entry.storage.lock()) return {std::move(storage), entry.dtype, entry.layout};
+  if (std::shared_ptr<Storage> storage = entry.storage.lock())
+    return {std::move(storage), entry.dtype, entry.layout};
   Tensor made = make();
   entry = {made.storage(), made.dtype(), made.layout()};
   return made;

@@ -9,8 +9,8 @@
 #include <unordered_map>
 
 #include "base/file.h"
-#include "onnx/proto.h"
 #include "base/function_ref.h"
+#include "onnx/proto.h"
 
 namespace tilecast::onnx {
 

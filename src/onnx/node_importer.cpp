@@ -78,7 +78,7 @@ Node* NodeImporter::list_operand(std::string_view attribute, int index) {
 }
 
 bool NodeImporter::has(std::string_view attribute) const {
-  return std::ranges::count(node_.attributes, attribute, &AttributeProto::name) > 0;
+  return std::ranges::contains(node_.attributes, attribute, &AttributeProto::name);
 }
 
 void NodeImporter::ignore(std::string_view name) {

@@ -1,9 +1,10 @@
 // Parses ONNX's messages. The field numbers are those of onnx.proto.
 #include "onnx/proto.h"
-#include "base/check.h"
-#include "base/limits.h"
 
 #include <protozero/pbf_reader.hpp>
+
+#include "base/check.h"
+#include "base/limits.h"
 
 namespace tilecast::onnx {
 namespace {
@@ -92,7 +93,9 @@ NodeProto parse_node(std::string_view message) {
       case bytes(2): add(node.outputs, view(field), "outputs of a node", kMaxNodeOutputs); break;
       case bytes(3): node.name = view(field); break;
       case bytes(4): node.op_type = view(field); break;
-      case bytes(5): add(node.attributes, parse_attribute(view(field)), "attributes of a node", kMaxAttributes); break;
+      case bytes(5):
+        add(node.attributes, parse_attribute(view(field)), "attributes of a node", kMaxAttributes);
+        break;
       case bytes(7): node.domain = domain_of(view(field)); break;
       case bytes(8): node.overload = view(field); break;
       default: field.skip();
@@ -173,7 +176,10 @@ void parse_function(std::string_view message, ModelProto& model) {
       case bytes(7): add(function.nodes, parse_node(view(field)), "nodes in a function"); break;
       case bytes(9): parse_opset(view(field), function.opsets); break;
       case bytes(10): key[0] = domain_of(view(field)); break;
-      case bytes(11): add(function.defaults, parse_attribute(view(field)), "attributes of a function", kMaxAttributes); break;
+      case bytes(11):
+        add(function.defaults, parse_attribute(view(field)), "attributes of a function",
+            kMaxAttributes);
+        break;
       case bytes(13): key[2] = view(field); break;
       default: field.skip();
     }

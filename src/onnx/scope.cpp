@@ -1,8 +1,8 @@
 // What names mean in a model's graph, in the body of a branch or loop, or in a function.
 #include "onnx/scope.h"
 
-#include "graph/loop.h"
 #include "base/limits.h"
+#include "graph/loop.h"
 
 namespace tilecast::onnx {
 namespace {

@@ -85,7 +85,7 @@ Operand Attention::prepare(Call& call) const {
   std::vector<Operand> extras(call.operands.begin() + kOwnInputs, call.operands.end());
   const Expr rest = hoist_shared_parts(score, scores, extras, call.schedule);
   std::vector<Operand> operands{out, call[kQ], call[kK], call[kV]};
-  operands.insert(operands.end(), extras.begin(), extras.end());
+  operands.append_range(extras);
 
   const int64_t kv_heads = groups_heads ? call[kK].shape()[call.rank(kK) - 3] : 0;
   const auto spread = [&](const Operand& operand, int64_t rows, int64_t columns, bool shared) {

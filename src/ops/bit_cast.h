@@ -11,8 +11,7 @@ struct BitCast {
 
   void attributes(Attributes& visit) { visit("dtype", dtype, kDTypes.back().dtype); }
   void infer(Inference& in) const {
-    check(dtype != DType::boolean,
-          "the result must be a number");
+    check(dtype != DType::boolean, "the result must be a number");
     in.set_dtype(dtype);
     check(size_of(dtype) == size_of(in.dtype(0)), "{} and {} differ in size", in.dtype(0), dtype);
     in.set_shape(in.shape(0));

@@ -23,9 +23,8 @@ Dims packed_shape(const CodedMatMul& op) {
 void CodedMatMul::infer(Inference& in) const {
   in.expect_float32();
   const int64_t block = format.block;
-  check(format.is_coded() && block > 0 &&
-            block % WeightFormat::kBlockUnit == 0 && block <= WeightFormat::kLargestBlock &&
-            depth > 0 && columns > 0,
+  check(format.is_coded() && block > 0 && block % WeightFormat::kBlockUnit == 0 &&
+            block <= WeightFormat::kLargestBlock && depth > 0 && columns > 0,
         "there is no such format of weights");
   Layout::dense({depth, columns});
   if (in.dtype(1) != DType::int32 || !is_packed(in, 1, to_shape(packed_shape(*this)))) {

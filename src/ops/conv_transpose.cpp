@@ -114,7 +114,8 @@ Resampling overlap(const ConvTranspose& op, const Call& call, const Layout& patc
     // patch.
     sum.in = sum.in.with_axis(sum.in.rank(), 1, 1);
     tap_stride /= kernel[axis].value();
-    call.schedule.expect_table(out.shape[2 + axis], ceil_div(kernel[axis].value(), window.strides[axis]));
+    call.schedule.expect_table(out.shape[2 + axis],
+                               ceil_div(kernel[axis].value(), window.strides[axis]));
     Taps& taps = sum.taps.emplace_back();
     for (int64_t at = 0; at < out.shape[2 + axis]; ++at) {
       for (int64_t tap = 0; tap < kernel[axis].value(); ++tap) {

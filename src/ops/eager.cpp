@@ -43,11 +43,11 @@ class KeyWriter final : public Attributes {
   void append(double number) { key.push_back(std::bit_cast<int64_t>(number)); }
   void append(const Dims& dims) {
     key.push_back(dims.size());
-    key.insert(key.end(), dims.begin(), dims.end());
+    key.append_range(dims);
   }
   void append(const std::string& text) {
     key.push_back(std::ssize(text));
-    key.insert(key.end(), text.begin(), text.end());
+    key.append_range(text);
   }
   void append(const Expr& expr) {
     key.push_back(count(expr.code()));
@@ -253,7 +253,8 @@ Operand call_on_constants(Schedule& schedule, const Op& op, std::span<const Tens
 Tensor run_on_constants(Schedule schedule, const Operand& result, Allocator allocate_result) {
   if (Tensor view = schedule.value(result); view.defined()) return view;
   const int64_t bytes = schedule.buffers()[result.buffer].bytes;
-  Tensor tensor(std::make_shared<Storage>(allocate_result(bytes), bytes), result.dtype, result.layout);
+  Tensor tensor(std::make_shared<Storage>(allocate_result(bytes), bytes), result.dtype,
+                result.layout);
   EagerPlan(std::move(schedule), result).run({}, tensor);
   return tensor;
 }
@@ -335,7 +336,8 @@ Tensor evaluate(const Op& op, std::span<const Tensor> inputs, int threads,
   return run_on_constants(std::move(schedule), result, allocate_result);
 }
 
-Evaluation evaluate_within(int64_t most, const Op& op, std::span<const Tensor> inputs, int threads) {
+Evaluation evaluate_within(int64_t most, const Op& op, std::span<const Tensor> inputs,
+                           int threads) {
   // A core does about this much arithmetic while it streams a byte.
   constexpr double kFlopsPerByte = 8;
   constexpr int64_t kMostTableBytes = 64 << 20;
@@ -351,10 +353,12 @@ Evaluation evaluate_within(int64_t most, const Op& op, std::span<const Tensor> i
   }
   double cost = 0;
   for (const Step& step : schedule.steps()) {
-    cost += static_cast<double>(step.traffic.bytes) + static_cast<double>(step.kernel.flops) / kFlopsPerByte;
+    cost += static_cast<double>(step.traffic.bytes) +
+            static_cast<double>(step.kernel.flops) / kFlopsPerByte;
   }
   if (cost > static_cast<double>(most)) return {};
-  return {run_on_constants(std::move(schedule), result, &allocate_unpooled), static_cast<int64_t>(cost)};
+  return {run_on_constants(std::move(schedule), result, &allocate_unpooled),
+          static_cast<int64_t>(cost)};
 }
 
 void set_reshape_cache(bool enabled, int64_t max_size) {

@@ -5,9 +5,9 @@
 
 #include "base/cpu.h"
 #include "base/float_mode.h"
+#include "base/sanitizer.h"
 #include "tensor/storage.h"
 #include "tensor/transfer.h"
-#include "base/sanitizer.h"
 
 namespace tilecast {
 namespace {
@@ -52,7 +52,8 @@ int64_t EagerPlan::bytes_moved() const {
 void EagerPlan::run(std::span<const Tensor* const> inputs, const Tensor& result) const {
   if (device_ != Device::cpu) return run_on_device(inputs, result);
   alignas(kCacheLine) std::array<std::byte, kStackBytes> stack;
-  const Block heap = workspace_bytes_ > kStackBytes || kAddressSanitizer ? allocate(workspace_bytes_) : nullptr;
+  const Block heap =
+      workspace_bytes_ > kStackBytes || kAddressSanitizer ? allocate(workspace_bytes_) : nullptr;
   run_in(heap ? heap.get() : stack.data(), inputs, result);
 }
 

@@ -103,7 +103,8 @@ bool is_packed(const Inference& in, int input, const Shape& shape) {
   // A plan does not show constants, but its graph has been checked.
   const Tensor& panels = in.fact(input).constant;
   if (!panels.defined()) return in.is_concrete();
-  return panels.is_contiguous() && panels.layout().offset * size_of(panels.dtype()) % kCacheLine == 0;
+  return panels.is_contiguous() &&
+         panels.layout().offset * size_of(panels.dtype()) % kCacheLine == 0;
 }
 
 void check_panels(const Inference& in, int input, const Shape& matrices) {

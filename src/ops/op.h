@@ -56,7 +56,8 @@ class Attributes {
   void operator()(std::string_view name, Enum& value, Enum last) {
     auto number = static_cast<int64_t>(value);
     visit(name, &number);
-    check_supported(0 <= number && number <= static_cast<int64_t>(last), "{}={} is not supported", name, number);
+    check_supported(0 <= number && number <= static_cast<int64_t>(last), "{}={} is not supported",
+                    name, number);
     value = static_cast<Enum>(number);
   }
 

@@ -192,7 +192,7 @@ Operand Resize::prepare(Call& call) const {
   }
   Operand y = interpolate(call, filter, std::move(taps));
   for (int axis = 0; axis < y.rank(); ++axis) {
-    if (std::ranges::count(inside[axis], 0) == 0) continue;
+    if (!std::ranges::contains(inside[axis], 0)) continue;
     const Dims shape = Dims{y.shape()[axis]} + Dims::filled(y.rank() - 1 - axis, 1);
     y = call.schedule.map(
         select(Expr::input(1, DType::boolean), Expr::input(0, y.dtype),

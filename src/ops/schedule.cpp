@@ -6,13 +6,13 @@
 
 #include "base/cpu.h"
 #include "base/device_memory.h"
+#include "base/sanitizer.h"
 #include "base/threads.h"
 #include "base/trace.h"
 #include "ops/backend.h"
 #include "ops/derived.h"
 #include "ops/elementwise.h"
 #include "tensor/transfer.h"
-#include "base/sanitizer.h"
 
 namespace tilecast {
 namespace {
@@ -89,7 +89,8 @@ void Step::unpoison(std::span<const Buffer> buffers, std::span<std::byte* const>
                     std::byte* scratch, int threads) const {
   for (const Access& access : operands) {
     const Buffer& buffer = buffers[access.buffer];
-    if (buffer.kind == Buffer::Kind::temporary) tilecast::unpoison(addresses[access.buffer], buffer.bytes);
+    if (buffer.kind == Buffer::Kind::temporary)
+      tilecast::unpoison(addresses[access.buffer], buffer.bytes);
   }
   for (int64_t at = 0; at < scratch_bytes(threads); at += scratch_stride()) {
     tilecast::unpoison(scratch + at, kernel.scratch_bytes);
@@ -129,6 +130,8 @@ void Step::run(std::span<std::byte* const> buffers, std::byte* scratch, int thre
 void Step::attribute(std::string_view name, std::span<const Operand> inputs,
                      const Operand& result) {
   operation = name;
+  // A concatenation has a step for each input, and each would list them all.
+  inputs = inputs.first(std::min<std::size_t>(inputs.size(), kMaxOperands));
   shapes.resize(inputs.size() + 1);
   std::ranges::transform(inputs, shapes.begin(), &Operand::shape);
   shapes.back() = result.shape();
@@ -139,8 +142,8 @@ void Schedule::expect_table(int64_t items, int64_t each) const {
   constexpr double kEntryBytes = 32;
   const double bytes = kEntryBytes * static_cast<double>(items) * static_cast<double>(each);
   if (bytes <= static_cast<double>(table_bytes_)) return;
-  fail(ErrorKind::memory, "its table of positions would take {:.0f} bytes, but the limit is {}", bytes,
-       table_bytes_);
+  fail(ErrorKind::memory, "its table of positions would take {:.0f} bytes, but the limit is {}",
+       bytes, table_bytes_);
 }
 
 Operand Schedule::add_buffer(Buffer buffer, DType dtype, const Layout& layout) {

@@ -6,10 +6,10 @@
 #include <span>
 #include <vector>
 
+#include "base/limits.h"
 #include "kernels/kernel.h"
 #include "layout/strided_loop.h"
 #include "ops/op.h"
-#include "base/limits.h"
 
 namespace tilecast {
 

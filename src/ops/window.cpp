@@ -3,9 +3,9 @@
 
 #include <algorithm>
 
+#include "base/limits.h"
 #include "kernels/window_rows.h"
 #include "layout/axes.h"
-#include "base/limits.h"
 #include "ops/schedule.h"
 
 namespace tilecast {
@@ -26,8 +26,9 @@ Window Window::spelled_out(const Inference& in, const Shape& kernel) const {
   }
   check_supported(1 <= rank && rank <= 3, "windows of {} axes are not supported; 1 to 3 are", rank);
   for (const Dim size : kernel) check(!below(size, 1), "the kernel {} is empty", kernel);
-  const Window full{or_filled(strides, rank, 1, "strides"), or_filled(dilations, rank, 1, "dilations"),
-          or_filled(pads, 2 * rank, 0, "pads"), padding, rounds_up};
+  const Window full{or_filled(strides, rank, 1, "strides"),
+                    or_filled(dilations, rank, 1, "dilations"),
+                    or_filled(pads, 2 * rank, 0, "pads"), padding, rounds_up};
   for (int axis = 0; axis < rank; ++axis) {
     check(!below(kMaxWindow / full.dilations[axis], kernel[axis] - 1),
           "the kernel {} with dilations {} spans more than {}", kernel, full.dilations, kMaxWindow);

@@ -39,7 +39,7 @@ Expr ExprGroup::read_with(const Node& node, const Node* inner, const Expr& value
 
 std::vector<Node*> ExprGroup::inputs(std::span<Node* const> own) const {
   std::vector<Node*> all(own.begin(), own.end());
-  all.insert(all.end(), nodes_.begin(), nodes_.end());
+  all.append_range(nodes_);
   return all;
 }
 

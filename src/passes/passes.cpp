@@ -44,14 +44,14 @@ std::vector<std::string> rewrite_names() {
   std::vector<std::string> names{std::string(kDuplicates), std::string(kHalves)};
   for (const std::vector<Rule>& stage : stages()) {
     for (const Rule& rule : stage) {
-      if (std::ranges::count(names, rule.name) == 0) names.emplace_back(rule.name);
+      if (!std::ranges::contains(names, rule.name)) names.emplace_back(rule.name);
     }
   }
   return names;
 }
 
 std::vector<Declined> optimize(Graph& graph, std::span<const std::string> disabled) {
-  const auto is_off = [&](std::string_view name) { return std::ranges::count(disabled, name) > 0; };
+  const auto is_off = [&](std::string_view name) { return std::ranges::contains(disabled, name); };
   std::vector<Declined> declined;
   if (!is_off(kHalves)) widen_halves(graph);
   if (!is_off(kDuplicates)) merge_duplicates(graph);
@@ -59,7 +59,7 @@ std::vector<Declined> optimize(Graph& graph, std::span<const std::string> disabl
     std::erase_if(stage, [&](const Rule& rule) { return is_off(rule.name); });
     // A rule that gets a second turn may yet succeed, so only its last word counts.
     std::erase_if(declined, [&](const Declined& entry) {
-      return std::ranges::count(stage, entry.rule, &Rule::name) > 0;
+      return std::ranges::contains(stage, entry.rule, &Rule::name);
     });
     apply_rules(graph, stage, declined);
   }

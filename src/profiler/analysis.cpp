@@ -68,7 +68,7 @@ void add_misses(std::optional<int64_t>& total, const std::optional<int64_t>& mis
 void merge(Row& into, const Row& row) {
   KernelProfile& sum = into.kernel;
   const KernelProfile& kernel = row.kernel;
-  sum.nodes.insert(sum.nodes.end(), kernel.nodes.begin(), kernel.nodes.end());
+  sum.nodes.append_range(kernel.nodes);
   sum.calls += kernel.calls;
   sum.flops += kernel.flops;
   sum.bytes += kernel.bytes;

@@ -34,7 +34,7 @@ std::vector<int> link_by_nodes(std::span<const KernelTiming> kernels) {
 }
 
 void add_once(std::vector<std::string>& names, const std::string& name) {
-  if (std::ranges::count(names, name) == 0) names.push_back(name);
+  if (!std::ranges::contains(names, name)) names.push_back(name);
 }
 
 }  // namespace
@@ -58,7 +58,7 @@ Change change_between(const Timing& before, const Timing& after) {
 std::vector<KernelPair> pair_kernels(std::span<const KernelTiming> before,
                                      std::span<const KernelTiming> after) {
   std::vector<KernelTiming> all(before.begin(), before.end());
-  all.insert(all.end(), after.begin(), after.end());
+  all.append_range(after);
   const std::vector<int> leaders = link_by_nodes(all);
 
   std::vector<KernelPair> pairs(all.size());

@@ -3,10 +3,10 @@
 
 #include <algorithm>
 #include <limits>
-#include <vector>
 #include <map>
 #include <set>
 #include <utility>
+#include <vector>
 
 #include "base/cpu.h"
 
@@ -57,7 +57,8 @@ void place_largest_first(std::vector<Lifetime*> order) {
 /// Each takes the smallest block that an earlier value has left, or a new one.
 void place_in_order(std::vector<Lifetime*> order) {
   using Extent = std::pair<int64_t, int64_t>;  // Bytes and offset.
-  std::ranges::sort(order, {}, [](const Lifetime* value) { return std::pair(value->first, value); });
+  std::ranges::sort(order, {},
+                    [](const Lifetime* value) { return std::pair(value->first, value); });
   std::multimap<int, Extent> taken;  // By the last step.
   std::set<Extent> left;
   int64_t end = 0;
@@ -66,8 +67,9 @@ void place_in_order(std::vector<Lifetime*> order) {
       left.insert(taken.extract(taken.begin()).mapped());
     }
     const auto fit = left.lower_bound({value->bytes, 0});
-    const Extent block = fit != left.end() ? left.extract(fit).value()
-                                           : Extent{value->bytes, std::exchange(end, end + value->bytes)};
+    const Extent block = fit != left.end()
+                             ? left.extract(fit).value()
+                             : Extent{value->bytes, std::exchange(end, end + value->bytes)};
     value->offset = block.second;
     taken.emplace(value->last, block);
   }
@@ -85,7 +87,8 @@ ArenaSize place_in_arena(std::span<Lifetime> values) {
   }
   (count(values) <= kMostPlacedTightly ? place_largest_first : place_in_order)(std::move(order));
   ArenaSize size{0, peak_of_live_bytes(values)};
-  for (const Lifetime& value : values) size.bytes = std::max(size.bytes, value.offset + value.bytes);
+  for (const Lifetime& value : values)
+    size.bytes = std::max(size.bytes, value.offset + value.bytes);
   return size;
 }
 

@@ -20,7 +20,8 @@ struct ArenaSize {
 };
 
 /// Sets the offsets, which are multiples of a cache line: largest first, each into the smallest
-/// gap that the values alive beside it leave. Thousands of values are placed in the order of their steps.
+/// gap that the values alive beside it leave. Thousands of values are placed in the order of their
+/// steps.
 ArenaSize place_in_arena(std::span<Lifetime> values);
 
 }  // namespace tilecast

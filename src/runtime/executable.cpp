@@ -148,9 +148,9 @@ std::shared_ptr<const Plan> Executable::find_plan(int stage, Workspace& workspac
   }
   const bool on_cpu = workspace.device == Device::cpu;
   if (on_cpu && !workspace.rolling.empty()) {
-    return workspace.rolling[stage].fit(
-        staged_, staged_.stages[stage], workspace.slots, graph_->dims().evaluate(key),
-        new_schedule(rolling_algorithms(algorithms_), Device::cpu));
+    return workspace.rolling[stage].fit(staged_, staged_.stages[stage], workspace.slots,
+                                        graph_->dims().evaluate(key),
+                                        new_schedule(rolling_algorithms(algorithms_), Device::cpu));
   }
   key.push_back(on_cpu ? stage : ~stage);
   for (const Stage::Transfer& input : staged_.stages[stage].inputs) {
@@ -198,7 +198,7 @@ void Executable::run_stage(int stage, std::span<Workspace* const> workspaces, Tu
   if (workspaces.size() > 1 && !arenas_->can_hold(bytes)) return run_each_alone();
   if (!workspaces.front()->plan->brief) turn.lengthen();
   std::byte* const arena = turn.arena(bytes);
-  for (int64_t offset = 0; Workspace * workspace : workspaces) {
+  for (int64_t offset = 0; Workspace* workspace : workspaces) {
     workspace->bind(staged_.stages[stage], arena + offset);
     offset += round_up(workspace->plan->arena.bytes, kCacheLine);
   }

@@ -4,10 +4,10 @@
 #include <algorithm>
 #include <limits>
 
+#include "base/sanitizer.h"
 #include "base/threads.h"
 #include "base/trace.h"
 #include "tensor/storage.h"
-#include "base/sanitizer.h"
 
 namespace tilecast {
 namespace {

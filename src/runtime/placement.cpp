@@ -1,8 +1,9 @@
 // When a plan's steps run, and where in the arena its values lie.
 #include "runtime/placement.h"
-#include "base/sanitizer.h"
 
 #include <algorithm>
+
+#include "base/sanitizer.h"
 
 namespace tilecast {
 namespace {
@@ -14,8 +15,8 @@ bool is_joinable(const Step& step) {
 }
 
 bool depends_on(const Step& step, const Step& other) {
-  return std::ranges::count(step.operands, other.operands[0].buffer, &Access::buffer) > 0 ||
-         std::ranges::count(other.operands, step.operands[0].buffer, &Access::buffer) > 0;
+  return std::ranges::contains(step.operands, other.operands[0].buffer, &Access::buffer) ||
+         std::ranges::contains(other.operands, step.operands[0].buffer, &Access::buffer);
 }
 
 /// Gives each temporary buffer a lifetime in `values`, counted in rounds, and returns which. A
@@ -80,7 +81,8 @@ void place_buffers(Plan& plan, int threads, bool roomy) {
     scratch_of[step] = count(values);
     values.push_back({plan.steps[step].scratch_bytes(threads), round_of[step], round_of[step]});
   }
-  for (Lifetime& value : values) value.bytes = (roomy ? with_room(value.bytes) : value.bytes) + kRedZone;
+  for (Lifetime& value : values)
+    value.bytes = (roomy ? with_room(value.bytes) : value.bytes) + kRedZone;
   plan.arena = place_in_arena(values);
   plan.offsets.clear();
   plan.scratch.clear();

@@ -86,14 +86,16 @@ std::optional<Operand> Planner::place_in_concat(int number, const Dims& order) {
   if (!whole) return std::nullopt;
   const int axis =
       normalize_axis(graph_.entries[concat].node->op.as<Concat>()->axis, whole->rank());
-  int64_t start = 0;
-  for (const int piece : graph_.entries[concat].inputs) {
-    const std::optional<Dims> shape = foreseen_shape(*graph_.entries[piece].node);
-    if (!shape) break;
-    if (piece == number) return whole->with(whole->layout.sliced(axis, start, (*shape)[axis]));
-    start += (*shape)[axis];
+  const std::vector<int>& inputs = graph_.entries[concat].inputs;
+  auto& [places, seen, end] = pieces_[concat];
+  while (!places.contains(number)) {
+    const std::optional<Dims> shape =
+        seen < count(inputs) ? foreseen_shape(*graph_.entries[inputs[seen]].node) : std::nullopt;
+    if (!shape) return std::nullopt;
+    places.emplace(inputs[seen++], Range{end, end + (*shape)[axis]});
+    end += (*shape)[axis];
   }
-  return std::nullopt;
+  return whole->with(whole->layout.sliced(axis, places[number].begin, places[number].size()));
 }
 
 std::optional<Operand> Planner::concat_memory(int number, const Dims& order) {

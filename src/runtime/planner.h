@@ -76,6 +76,13 @@ class Planner {
   std::span<const Carry> carries_;
   std::vector<Operand> operands_, inputs_;
   std::map<int, Operand> concats_;
+  /// Where the first `seen` inputs of a concatenation go along its axis.
+  struct Pieces {
+    std::map<int, Range> places;
+    int seen = 0;
+    int64_t end = 0;
+  };
+  std::map<int, Pieces> pieces_;
 };
 
 }  // namespace tilecast

@@ -27,7 +27,10 @@ void spread_wishes(std::vector<StagedGraph::Entry>& entries) {
 class Cutter {
  public:
   explicit Cutter(StagedGraph& graph)
-      : graph_(graph), stage_of_(graph.entries.size(), -1), slot_of_(graph.entries.size(), -1), place_in_inputs_(graph.entries.size()) {
+      : graph_(graph),
+        stage_of_(graph.entries.size(), -1),
+        slot_of_(graph.entries.size(), -1),
+        place_in_inputs_(graph.entries.size()) {
     graph_.stages.emplace_back();
     for (int node = 0; node < count(graph.entries); ++node) {
       if (is<Choose>(node)) last_choice_[graph.entries[node].inputs[0]] = node;
@@ -145,7 +148,7 @@ class Cutter {
 
   StagedGraph& graph_;
   std::vector<int> stage_of_, slot_of_;
-  std::vector<int> place_in_inputs_;  // Of the last stage that took it in.
+  std::vector<int> place_in_inputs_;             // Of the last stage that took it in.
   std::map<int, int> last_choice_;               // By its condition.
   std::map<int, int> last_stage_of_;             // By a loop's end.
   std::vector<std::pair<int, int>> open_loops_;  // The start and the first stage of each.

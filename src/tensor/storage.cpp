@@ -9,8 +9,8 @@
 #include "base/device_memory.h"
 #include "base/long_work.h"
 #include "base/queue.h"
-#include "base/shared_lock.h"
 #include "base/sanitizer.h"
+#include "base/shared_lock.h"
 
 namespace tilecast {
 namespace {
@@ -64,7 +64,8 @@ std::shared_ptr<Storage> Storage::fresh(int64_t bytes, Device device) {
   if (device != Device::cpu) {
     return std::make_shared<Storage>(std::make_shared<DeviceMemory>(bytes), bytes, true);
   }
-  if (bytes <= SmallStorage::kBytes && !kAddressSanitizer) return std::make_shared<SmallStorage>(bytes);
+  if (bytes <= SmallStorage::kBytes && !kAddressSanitizer)
+    return std::make_shared<SmallStorage>(bytes);
   return std::make_shared<Storage>(allocate(bytes), bytes);
 }
 
@@ -166,7 +167,7 @@ void Storage::order(Job& job, Use use) {
   if (relations_->creation) job.needs.push_back(relations_->creation);
   if (relations_->write) job.needs.push_back(relations_->write);
   if (use == Use::read) return;
-  job.after.insert(job.after.end(), relations_->reads.begin(), relations_->reads.end());
+  job.after.append_range(relations_->reads);
 }
 
 void Storage::record(const Ticket& work, Use use) {

@@ -25,7 +25,9 @@ std::atomic<std::int64_t> allowed = kPlenty;
   throw std::bad_alloc();
 }
 [[gnu::noinline]] void operator delete(void* block) noexcept { std::free(block); }
-[[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept { std::free(block); }
+[[gnu::noinline]] void operator delete(void* block, std::size_t /*bytes*/) noexcept {
+  std::free(block);
+}
 
 namespace tilecast {
 namespace {
@@ -53,7 +55,9 @@ void starve(const auto& prepare, const auto& attempt) {
 
 Model load_cnn() { return load(TILECAST_TEST_DATA "/cnn.v1.tcm", {.threads = 3}); }
 NamedTensors image() { return {{"image", ones({2, 3, 24, 24})}}; }
-double total(const NamedTensors& outputs) { return sum(outputs.front().second).item().as<double>(); }
+double total(const NamedTensors& outputs) {
+  return sum(outputs.front().second).item().as<double>();
+}
 
 TEST(OutOfMemory, Loading) {
   starve([] { return 0; }, [](int) { return static_cast<double>(load_cnn().to_bytes().size()); });
@@ -69,7 +73,9 @@ TEST(OutOfMemory, RunningInTheBackground) {
 
 double compute() {
   const Tensor x = ones({300, 400});
-  return sum(matmul(reshape(x.permute({1, 0}), {300, 400}) + x, x.permute({1, 0}))).item().as<double>();
+  return sum(matmul(reshape(x.permute({1, 0}), {300, 400}) + x, x.permute({1, 0})))
+      .item()
+      .as<double>();
 }
 
 int forget_plans() {
@@ -84,10 +90,11 @@ TEST(OutOfMemory, EagerCalls) {
 }
 
 TEST(OutOfMemory, Streams) {
-  starve([] { return forget_plans(), Stream(); }, [](const Stream& stream) {
-    const StreamGuard guard(stream);
-    return compute();
-  });
+  starve([] { return forget_plans(), Stream(); },
+         [](const Stream& stream) {
+           const StreamGuard guard(stream);
+           return compute();
+         });
 }
 
 }  // namespace

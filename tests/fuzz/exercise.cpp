@@ -25,7 +25,8 @@ Tensor input_for(const ValueInfo& info, int64_t dynamic, std::minstd_rand& rando
   const int64_t size = Layout::dense(shape).numel();
   check(size <= kLargestInput, "the input is too large to be worth the time");
   std::vector<int64_t> values(size);
-  for (int64_t& value : values) value = static_cast<int64_t>(random() % (is_floating(info.dtype) ? 4 : 2));
+  for (int64_t& value : values)
+    value = static_cast<int64_t>(random() % (is_floating(info.dtype) ? 4 : 2));
   return from_integers(values, shape, info.dtype);
 }
 
@@ -35,7 +36,8 @@ bool run(const Model& model, int64_t dynamic, std::minstd_rand& random) {
   try {
     NamedTensors inputs;
     for (const ValueInfo& info : model.inputs()) {
-      varies = varies || !info.shape || std::ranges::any_of(*info.shape, [](const Axis& axis) { return axis.size < 0; });
+      varies = varies || !info.shape ||
+               std::ranges::any_of(*info.shape, [](const Axis& axis) { return axis.size < 0; });
       inputs.emplace_back(info.name, input_for(info, dynamic, random));
     }
     model.run(inputs, {.timeout = kTimeout});
@@ -66,7 +68,8 @@ void exercise(std::span<const std::byte> contents, LoadOptions options) {
 // Tensors above this size fail to allocate, which is an error. A container that asks for as much
 // ends the process, and so counts as a fault.
 extern "C" __attribute__((visibility("default"))) const char* __asan_default_options() {
-  return "allocator_may_return_null=1:max_allocation_size_mb=256:quarantine_size_mb=32:malloc_context_size=4";
+  return "allocator_may_return_null=1:max_allocation_size_mb=256:quarantine_size_mb=32:malloc_"
+         "context_size=4";
 }
 
 extern "C" __attribute__((visibility("default"))) const char* __ubsan_default_options() {

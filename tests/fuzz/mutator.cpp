@@ -55,10 +55,13 @@ std::vector<Field> parse(std::string_view rest, uint64_t path = 0, int depth = 0
   while (!rest.empty()) {
     const uint64_t key = take_varint(rest).value_or(0);
     if (key >> 3 == 0 || key >> 3 > kLastTag) return {};
-    Field& field = fields.emplace_back(key >> 3, static_cast<Wire>(key & 7), path * 37 + (key >> 3));
+    Field& field =
+        fields.emplace_back(key >> 3, static_cast<Wire>(key & 7), path * 37 + (key >> 3));
     std::optional<uint64_t> size;
-    if (field.wire == Wire::varint || field.wire == Wire::length_delimited) size = take_varint(rest);
-    if (field.wire == Wire::fixed32 || field.wire == Wire::fixed64) size = field.wire == Wire::fixed32 ? 4 : 8;
+    if (field.wire == Wire::varint || field.wire == Wire::length_delimited)
+      size = take_varint(rest);
+    if (field.wire == Wire::fixed32 || field.wire == Wire::fixed64)
+      size = field.wire == Wire::fixed32 ? 4 : 8;
     if (size && field.wire == Wire::varint) field.number = std::exchange(*size, 0);
     if (!size || *size > rest.size()) return {};
     const std::string_view bytes = rest.substr(0, *size);
@@ -109,14 +112,19 @@ class Mutator {
     if (places.empty()) return;
     // A changed name is nearly always refused at once.
     Place place = pick(places);
-    for (int tries = 0; tries < 3 && place.field().wire == Wire::length_delimited && place.field().fields.empty() && is_name(place.field().bytes); ++tries) place = pick(places);
+    for (int tries = 0; tries < 3 && place.field().wire == Wire::length_delimited &&
+                        place.field().fields.empty() && is_name(place.field().bytes);
+         ++tries)
+      place = pick(places);
     const auto at = place.list->begin() + static_cast<int64_t>(place.index);
     const std::size_t choice = below(10);
     if (choice == 0) {
       place.list->erase(at);
     } else if (choice == 1) {
       place.list->insert(at, relative(place.field(), donor.empty() ? message : donor));
-    } else if (choice == 2 || !donor.empty() || !place.field().fields.empty() || (is_name(place.field().bytes) && place.field().wire == Wire::length_delimited && choice < 8)) {
+    } else if (choice == 2 || !donor.empty() || !place.field().fields.empty() ||
+               (is_name(place.field().bytes) && place.field().wire == Wire::length_delimited &&
+                choice < 8)) {
       place.field() = relative(place.field(), donor.empty() ? message : donor);
     } else {
       change(place.field());
@@ -125,7 +133,9 @@ class Mutator {
 
  private:
   template <class List>
-  typename List::value_type pick(const List& list) { return list[below(list.size())]; }
+  typename List::value_type pick(const List& list) {
+    return list[below(list.size())];
+  }
 
   /// A copy of some field of `message` that has the same type.
   Field relative(const Field& field, std::vector<Field>& message) {
@@ -137,7 +147,9 @@ class Mutator {
 
   int64_t near(int64_t old) {
     const auto step = static_cast<int64_t>(below(5)) - 2;
-    const auto wrapped = [&](uint64_t base) { return static_cast<int64_t>(base + static_cast<uint64_t>(step)); };
+    const auto wrapped = [&](uint64_t base) {
+      return static_cast<int64_t>(base + static_cast<uint64_t>(step));
+    };
     switch (below(8)) {
       case 0:
       case 1: return wrapped(old);
@@ -151,13 +163,15 @@ class Mutator {
   }
 
   uint64_t near_varint(uint64_t old) {
-    return coding_ == Coding::plain ? near(static_cast<int64_t>(old))
-                                    : protozero::encode_zigzag64(near(protozero::decode_zigzag64(old)));
+    return coding_ == Coding::plain
+               ? near(static_cast<int64_t>(old))
+               : protozero::encode_zigzag64(near(protozero::decode_zigzag64(old)));
   }
 
   void change_list(std::string& bytes) {
     std::vector<uint64_t> values;
-    for (std::string_view rest = bytes; !rest.empty();) values.push_back(take_varint(rest).value_or(0));
+    for (std::string_view rest = bytes; !rest.empty();)
+      values.push_back(take_varint(rest).value_or(0));
     if (values.empty() || below(8) == 0) values.push_back(values.empty() ? 0 : pick(values));
     const std::size_t at = below(values.size());
     values[at] = near_varint(values[at]);
@@ -175,7 +189,9 @@ class Mutator {
     if constexpr (Limits::is_integer) {
       value = static_cast<T>(near(value));
     } else {
-      value = pick(std::array<T, 8>{Limits::quiet_NaN(), Limits::infinity(), -Limits::infinity(), Limits::max(), Limits::denorm_min(), 1 / static_cast<T>(near(3)), static_cast<T>(near(0)), -value});
+      value = pick(std::array<T, 8>{Limits::quiet_NaN(), Limits::infinity(), -Limits::infinity(),
+                                    Limits::max(), Limits::denorm_min(),
+                                    1 / static_cast<T>(near(3)), static_cast<T>(near(0)), -value});
     }
     std::memcpy(at, &value, sizeof value);
   }
@@ -183,7 +199,8 @@ class Mutator {
   void change(Field& field) {
     std::string& bytes = field.bytes;
     const bool fixed = field.wire != Wire::length_delimited;
-    const bool raw = !bytes.empty() && bytes.size() % 4 == 0 && coding_ == Coding::plain && below(8) > 0;
+    const bool raw =
+        !bytes.empty() && bytes.size() % 4 == 0 && coding_ == Coding::plain && below(8) > 0;
     if (field.wire == Wire::varint) {
       field.number = near_varint(field.number);
     } else if (field.wire == Wire::fixed64) {
@@ -231,13 +248,15 @@ std::string mutate_bytes(std::string_view bytes, std::size_t most) {
 
 }  // namespace tilecast::fuzz
 
-extern "C" __attribute__((visibility("default"))) std::size_t LLVMFuzzerCustomMutator(std::uint8_t* data, std::size_t size, std::size_t most, unsigned seed) {
+extern "C" __attribute__((visibility("default"))) std::size_t LLVMFuzzerCustomMutator(
+    std::uint8_t* data, std::size_t size, std::size_t most, unsigned seed) {
   using namespace tilecast::fuzz;
   return deliver(mutate_file(as_text(data, size), {}, seed), data, most);
 }
 
-extern "C" __attribute__((visibility("default"))) std::size_t LLVMFuzzerCustomCrossOver(const std::uint8_t* data, std::size_t size,
-    const std::uint8_t* donor, std::size_t donor_size, std::uint8_t* out, std::size_t most, unsigned seed) {
+extern "C" __attribute__((visibility("default"))) std::size_t LLVMFuzzerCustomCrossOver(
+    const std::uint8_t* data, std::size_t size, const std::uint8_t* donor, std::size_t donor_size,
+    std::uint8_t* out, std::size_t most, unsigned seed) {
   using namespace tilecast::fuzz;
   // Most parts of another model fit nowhere, so this is rarer than libFuzzer would have it.
   const std::string_view other = seed % 3 == 0 ? as_text(donor, donor_size) : std::string_view();

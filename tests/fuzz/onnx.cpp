@@ -2,7 +2,8 @@
 #include "exercise.h"
 #include "mutator.h"
 
-std::string tilecast::fuzz::mutate_file(std::string_view file, std::string_view donor, unsigned seed) {
+std::string tilecast::fuzz::mutate_file(std::string_view file, std::string_view donor,
+                                        unsigned seed) {
   return mutate_message(file, donor, Coding::plain, seed);
 }
 

@@ -81,7 +81,9 @@ class Seeds:
 def _keep_seeds(pytestconfig):
     seeds = Seeds(pytestconfig.option.seeds.resolve())
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(tc, "load", functools.wraps(tc.load)(lambda *a, **k: seeds.load_and_keep(*a, **k)))
+        patch.setattr(
+            tc, "load", functools.wraps(tc.load)(lambda *a, **k: seeds.load_and_keep(*a, **k))
+        )
         yield
     seeds.keep_node_cases()
     seeds.keep_arrays()

@@ -25,7 +25,8 @@ std::string hashes_of(std::string_view data) {
     hashes.push_back(static_cast<int64_t>(XXH3_64bits(chunk.data(), chunk.size())));
   }
   std::string field;
-  protozero::pbf_builder<tcm::IndexField>(field).add_packed_sint64(tcm::IndexField::chunk_hashes, hashes.begin(), hashes.end());
+  protozero::pbf_builder<tcm::IndexField>(field).add_packed_sint64(tcm::IndexField::chunk_hashes,
+                                                                   hashes.begin(), hashes.end());
   return field;
 }
 
@@ -37,13 +38,19 @@ Parts split(std::string_view file) {
   const std::string_view data = file.substr(sizeof header, header.data_bytes);
   std::string index(file.substr(sizeof header + data.size()));
   const std::string hashes = hashes_of(data);
-  if (const std::size_t at = index.find(hashes); at != std::string::npos) index.erase(at, hashes.size());
+  if (const std::size_t at = index.find(hashes); at != std::string::npos)
+    index.erase(at, hashes.size());
   return {std::string(data), index};
 }
 
 std::string sealed(const Parts& parts) {
   const std::string index = hashes_of(parts.data) + parts.index;
-  Header header{tcm::kMagic, 1, 0, std::ssize(parts.data), std::ssize(index), XXH3_64bits(index.data(), index.size())};
+  Header header{tcm::kMagic,
+                1,
+                0,
+                std::ssize(parts.data),
+                std::ssize(index),
+                XXH3_64bits(index.data(), index.size())};
   header.header_hash = XXH3_64bits(&header, offsetof(Header, header_hash));
   return std::string(reinterpret_cast<const char*>(&header), sizeof header) + parts.data + index;
 }

@@ -47,7 +47,9 @@ TEST(Forged, PackedWeightsAreConstantContiguousAndAligned) {
   EXPECT_THROW(multiply(float_input(graph, {1, 8, 16})), Error);
 
   const ConvTranspose transposed{.packed_shape = {8, 16, 1}};
-  EXPECT_THROW(graph.add(transposed, {float_input(graph, {1, 8, 3}), float_input(graph, {1, 1, 8, 16})}), Error);
+  EXPECT_THROW(
+      graph.add(transposed, {float_input(graph, {1, 8, 3}), float_input(graph, {1, 1, 8, 16})}),
+      Error);
 }
 
 /// Sets one attribute, as the reader of a file does.
@@ -65,7 +67,11 @@ class Setter final : public Attributes {
 };
 
 TEST(Forged, AnEnumeratorMustExist) {
-  for (const auto& [op, name] : {std::pair("Reduce", "reduction"), {"ScatterND", "update"}, {"Conv", "padding"}, {"Resize", "grid"}, {"BitCast", "dtype"}}) {
+  for (const auto& [op, name] : {std::pair("Reduce", "reduction"),
+                                 {"ScatterND", "update"},
+                                 {"Conv", "padding"},
+                                 {"Resize", "grid"},
+                                 {"BitCast", "dtype"}}) {
     Setter valid(name, 1);
     EXPECT_NO_THROW(tcm::operator_named(op).visited(valid)) << op;
     for (const int64_t number : {-1, 13, 257}) {

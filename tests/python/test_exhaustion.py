@@ -72,7 +72,7 @@ def eagerly(folder):
 
 def on_a_stream(folder):
     def work(n=4096):
-        with stream:
+        with tc.stream(stream):
             return tc.nn.softmax((tc.ones((n, 1)) + tc.zeros((1, n))).mT, -1).sum().item()
 
     stream = tc.Stream()
@@ -145,10 +145,12 @@ def test_the_command_line_reports_a_full_disk(tmp_path):
         signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
         resource.setrlimit(resource.RLIMIT_FSIZE, (1000, 1000))
 
-    options = {"stderr": subprocess.PIPE, "text": True, "check": False}
-    result = subprocess.run([*command, "-o", old.parent], preexec_fn=limit_files, **options)
+    options = {"stderr": subprocess.PIPE, "text": True}
+    result = subprocess.run(
+        [*command, "-o", old.parent], preexec_fn=limit_files, check=False, **options
+    )
     assert result.returncode == 1 and "y.npy" in result.stderr
     assert list(old.parent.iterdir()) == [old] and old.read_bytes() == b"old"
     with open("/dev/full", "w") as full:
-        result = subprocess.run(command, stdout=full, **options)
+        result = subprocess.run(command, stdout=full, check=False, **options)
     assert result.returncode == 1 and "No space left" in result.stderr

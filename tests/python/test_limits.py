@@ -168,13 +168,19 @@ def test_constants_beyond_the_budget_are_computed_in_the_run():
 @pytest.mark.parametrize(
     "graph",
     [
-        "(float[1,1,4] x) => (float[] y) <int64[2] p = {0, 2000000000}, int64[1] a = {2}>"
-        ' { y = Pad <mode = "reflect"> (x, p, , a) }',
+        (
+            "(float[1,1,4] x) => (float[] y) <int64[2] p = {0, 2000000000}, int64[1] a = {2}>"
+            ' { y = Pad <mode = "reflect"> (x, p, , a) }'
+        ),
         "(float[1,1,4] x) => (float[] y) <int64[3] s = {1, 1, 2000000000}> { y = Resize(x,,,s) }",
-        "(float[1,1,4] x) => (float[] y)"
-        " { y = MaxPool <kernel_shape = [2000000000], pads = [1999999999, 0]> (x) }",
-        "(float[1,1,4] x) => (float[] y) <float[1,1,1] w = {1}>"
-        " { y = ConvTranspose <strides = [2000000000]> (x, w) }",
+        (
+            "(float[1,1,4] x) => (float[] y)"
+            " { y = MaxPool <kernel_shape = [2000000000], pads = [1999999999, 0]> (x) }"
+        ),
+        (
+            "(float[1,1,4] x) => (float[] y) <float[1,1,1] w = {1}>"
+            " { y = ConvTranspose <strides = [2000000000]> (x, w) }"
+        ),
     ],
     ids=["Pad", "Resize", "MaxPool", "ConvTranspose"],
 )

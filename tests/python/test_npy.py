@@ -26,7 +26,9 @@ def test_every_dtype_order_and_version(rng, tmp_path, version, byte_order, order
     arrays = {dtype: sample(rng, dtype, 2, 3, 4) for dtype in DTYPES}
     for name, x in arrays.items():
         with (tmp_path / f"{name}.npy").open("wb") as file:
-            np.lib.format.write_array(file, x.astype(x.dtype.newbyteorder(byte_order), order), version)
+            np.lib.format.write_array(
+                file, x.astype(x.dtype.newbyteorder(byte_order), order), version
+            )
     result, files = copy_through(tmp_path, arrays)
     assert result.returncode == 0, result.stderr
     for x, file in zip(arrays.values(), files, strict=True):

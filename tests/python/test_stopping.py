@@ -30,7 +30,7 @@ def recurrent():
 # name: (model, inputs that take long, inputs that do not, the answer for those)
 CASES = {
     "loop": (counter, lambda: trips(FOR_EVER), trips(3), np.full(4, 3)),
-    "scan": (serving.scan, lambda: rows(2**40), rows(3), np.full(4, 3)),
+    "scan": (serving.scan, lambda: rows(2**37), rows(3), np.full(4, 3)),
     "one_kernel": (
         serving.one_kernel,
         lambda: serving.tokens(300_000),

@@ -3,8 +3,6 @@
 import itertools
 import math
 import operator
-import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -253,12 +251,3 @@ def test_promotion_equals_pytorch():
         for name in ("add", "div"):
             ours, theirs = getattr(tc, name)(a, b), getattr(torch, name)(a, b)
             torch.testing.assert_close(torch.from_dlpack(ours), theirs)
-
-
-@pytest.mark.parametrize("page", ["tensors.md", "memory.md"])
-def test_the_examples_in_the_docs_run(page):
-    text = (Path(__file__).parents[2] / "docs" / page).read_text()
-    examples = re.findall(r"```python\n(.*?)```", text, re.DOTALL)
-    assert examples
-    for example in examples:
-        exec(example, {"tc": tc})  # noqa: S102

@@ -38,12 +38,14 @@ TEST(ArenaPlanner, ReusesMemoryAmongVeryManyValues) {
   std::mt19937 random(1);
   std::vector<Lifetime> values(50'000);
   for (int step = 0; step < count(values); ++step) {
-    values[step] = {static_cast<int64_t>(1 + random() % 5000), step, step + static_cast<int>(random() % kLongestLife)};
+    values[step] = {static_cast<int64_t>(1 + random() % 5000), step,
+                    step + static_cast<int>(random() % kLongestLife)};
   }
   const ArenaSize size = place_in_arena(values);
   EXPECT_LE(size.bytes, 4 * size.live_bytes);
   for (int i = 0; i < count(values); ++i) {
-    for (int j = std::max(i - kLongestLife, 0); j < i; ++j) ASSERT_FALSE(collide(values[i], values[j]));
+    for (int j = std::max(i - kLongestLife, 0); j < i; ++j)
+      ASSERT_FALSE(collide(values[i], values[j]));
   }
 }
 
