@@ -19,4 +19,7 @@ endif()
 # Instrumented loops do not vectorise, whatever their pragmas ask.
 add_compile_options(${sanitizers} -O1 -gline-tables-only -fno-omit-frame-pointer -Wno-pass-failed)
 # Python loads the same shared runtime first.
-add_link_options(${sanitizers} -shared-libsan -frtlib-add-rpath)
+add_link_options(${sanitizers} -shared-libsan)
+execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-resource-dir
+                OUTPUT_VARIABLE resources OUTPUT_STRIP_TRAILING_WHITESPACE)
+set(CMAKE_BUILD_RPATH ${resources}/lib/linux)

@@ -94,8 +94,9 @@ Expr Expr::input(int index, DType dtype) {
 }
 
 Expr Expr::constant(DType dtype, double value) {
-  return integer(dtype,
-                 is_floating(dtype) ? std::bit_cast<int64_t>(value) : static_cast<int64_t>(value));
+  if (is_floating(dtype)) return integer(dtype, std::bit_cast<int64_t>(value));
+  check(-0x1p63 <= value && value < 0x1p63, "{} has no value {}; this takes floats", dtype, value);
+  return integer(dtype, static_cast<int64_t>(value));
 }
 
 Expr Expr::integer(DType dtype, int64_t value) {

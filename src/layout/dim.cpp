@@ -107,6 +107,12 @@ bool is_size(Dim dim) {
   return dim.known() ? dim.value() >= 0 : dim.program()->code()[dim.value()].is_size;
 }
 
+template <>
+const Dim& Shape::operator[](int64_t axis) const {
+  check(0 <= axis && axis < size(), "a value of shape {} has too few axes", *this);
+  return data()[axis];
+}
+
 Dim apply(DimOp op, Dim a, Dim b, Dim c) {
   DimProgram* program = !a.known() ? a.program() : !b.known() ? b.program() : c.program();
   if (program == nullptr) {

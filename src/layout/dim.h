@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "base/check.h"
@@ -58,6 +59,14 @@ class Dim {
 };
 
 using Shape = PerAxis<Dim>;
+
+// A file can give any value any rank, so asking a shape for an axis that it lacks is an error.
+template <>
+const Dim& Shape::operator[](int64_t axis) const;
+template <>
+inline Dim& Shape::operator[](int64_t axis) {
+  return const_cast<Dim&>(std::as_const(*this)[axis]);
+}
 
 /// Throws where the operands are numbers and the result is undefined.
 Dim apply(DimOp op, Dim a, Dim b = 0, Dim c = 0);

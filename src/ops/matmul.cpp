@@ -151,7 +151,10 @@ void MatMul::infer(Inference& in) const {
   if (packed_columns == 0 && in.rank(1) != 2) in.expect_same_dtype(1, 2);
   check_weight_dtype(in, packed_columns != 0);
   tiling.check_valid();
-  check_int16_depth(int16_depth, int16_depth != 0 ? shape_of_b(*this, in)[0] : 0);
+  if (int16_depth != 0) {
+    const Shape b = shape_of_b(*this, in);
+    check_int16_depth(int16_depth, b.size() == 2 ? b[0] : 0);
+  }
   check_product_expr(epilogue, in, Op::kInputsBeforeEpilogue);
   in.set_broadcast_shape(matmul_shape(in, shape_of_b(*this, in)), Op::kInputsBeforeEpilogue);
 }

@@ -6,7 +6,7 @@ target_link_libraries(fuzz_common PUBLIC tilecast tilecast_internal tilecast_xxh
 foreach(format IN ITEMS npy onnx tcm)
   if(TILECAST_SANITIZE STREQUAL "address")
     add_executable(fuzz_${format} ${format}.cpp)
-    target_link_options(fuzz_${format} PRIVATE -fsanitize=fuzzer)
+    target_link_options(fuzz_${format} PRIVATE -fsanitize=fuzzer -static-libsan)
     target_link_libraries(fuzz_${format} PRIVATE fuzz_common)
   else()
     add_library(fuzz_${format} OBJECT EXCLUDE_FROM_ALL ${format}.cpp)

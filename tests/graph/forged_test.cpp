@@ -33,6 +33,14 @@ TEST(Forged, Int16DepthsAreThoseOfWholeBlocks) {
   }
 }
 
+TEST(Forged, Int16WeightsAreAMatrix) {
+  Graph graph(1);
+  Node* a = float_input(graph, {2, 9});
+  for (const Dims& shape : {Dims{}, Dims{9}, Dims{9, 9, 9}}) {
+    EXPECT_THROW(graph.add(MatMul{.int16_depth = 9}, {a, float_input(graph, shape)}), Error);
+  }
+}
+
 TEST(Forged, PackedWeightsAreConstantContiguousAndAligned) {
   Graph graph(1);
   Node* a = float_input(graph, {2, 8});

@@ -55,6 +55,7 @@ def test_the_default_thread_count_follows_the_cgroups_quota(tmp_path, files, quo
     assert default_threads(*mocked) == min(cores, quota or cores)
 
 
+@pytest.mark.native
 def test_an_idle_model_uses_under_a_hundredth_of_a_core(rng):
     feeds = feeds_for(cnn, rng, 2, 64)
 
@@ -124,6 +125,7 @@ def test_a_model_keeps_the_plans_of_the_last_128_shapes():
     assert planned(range(300, 0, -1)) == 300 - 128
 
 
+@pytest.mark.native
 def test_the_pool_keeps_a_bounded_share_of_what_is_freed():
     for size, count in [(1 << 18, 300), (1 << 28, 6)]:
         blocks = [tc.empty(size, dtype=tc.uint8) for _ in range(count)]

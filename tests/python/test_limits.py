@@ -249,3 +249,18 @@ def test_time_grows_linearly_with_the_nodes(case):
     """Sixteen times the nodes would take 256 times as long if it grew with the square."""
     few, many = (seconds_to_first_result(GROWING[case](n)) for n in (1000, 16_000))
     assert many < 64 * few
+
+
+def test_integers_have_no_infinity_to_compare_with():
+    with raises(ValueError, "IsInf", "int32"):
+        tc.load(parse("(int32[2] x) => (bool[2] y) { y = IsInf(x) }").SerializeToString())
+
+
+def test_a_scalar_has_no_last_axis():
+    model = parse(
+        """(float x, int64[1] at, float[4,2] table) => (float y) {
+            y = com.microsoft.RotaryEmbedding(x, at, table, table) }"""
+    )
+    model.opset_import.add(domain="com.microsoft", version=1)
+    with raises(ValueError, "RotaryEmbedding", "too few axes"):
+        tc.load(model.SerializeToString())

@@ -236,6 +236,7 @@ def test_the_plan_cache_counts_and_is_bounded():
         tc.set_reshape_cache()
 
 
+@pytest.mark.native
 def test_the_pool_keeps_freed_memory_until_it_is_emptied():
     gc.collect()
     tc.empty_cache()
