@@ -45,10 +45,13 @@ double WarmModel::time_one() const {
 std::vector<double> WarmModel::time(std::string_view label, double budget_ms) const {
   Progress progress(label);
   std::vector<double> times;
-  for (double spent = 0, done = 0; done < 1; progress.update(done)) {
+  double spent = 0;
+  double done = 0;
+  while (done < 1) {
     spent += times.emplace_back(time_one());
     const double runs = count(times);
     done = runs_ > 0 ? runs / runs_ : std::min(spent / budget_ms, runs / kFewestRuns);
+    progress.update(done);
   }
   return times;
 }

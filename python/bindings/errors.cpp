@@ -10,6 +10,7 @@ namespace {
 
 // The thread that forks is the child's main one.
 unsigned long main_thread = 0;
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): the handler runs later.
 [[maybe_unused]] const int main_thread_keeper =
     pthread_atfork(nullptr, nullptr, [] { main_thread = PyThread_get_thread_ident(); });
 
@@ -73,7 +74,7 @@ void throw_python_error(PyObject* type, const std::string& message) {
 }
 
 nb::object from_text(std::string_view text) {
-  return nb::steal(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "backslashreplace"));
+  return nb::steal(PyUnicode_DecodeUTF8(text.data(), text.size(), "backslashreplace"));
 }
 
 void bind_errors() {

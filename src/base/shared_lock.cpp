@@ -17,6 +17,7 @@ void start_child() {
   ++forks;
 }
 
+// NOLINTNEXTLINE(bugprone-throwing-static-initialization): the handlers run later.
 [[maybe_unused]] const int fork_handlers =
     pthread_atfork([] { mutex.lock(); }, [] { mutex.unlock(); }, start_child);
 

@@ -84,7 +84,7 @@ class Checker {
     }
     const bool same = node.args == term->args && node.padded == 0;
     if (!same && node.kind == Kind::read) node.name = to_string(term);
-    return done_[term.get()] = same ? term : finish(std::move(node));
+    return done_[term.get()] = same ? term : finish(node);
   }
 
  private:

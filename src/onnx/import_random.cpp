@@ -91,7 +91,7 @@ Node* dropout(NodeImporter& n) {
   if (n.has("seed")) seed = static_cast<double>(n.integer("seed"));
   Term y = x;
   Term kept = training.like(1).expand({x.shape()});
-  if (!training->is_constant() || *training->fact.constant.data<bool>()) {
+  if (!training->is_constant() || to_integers(training->fact.constant)[0] != 0) {
     const Term drawn = ratio <= uniform(n, x.shape(), DType::float32, seed);
     const Term scaled = x.widened() / (1 - ratio.cast(x.widened().dtype()));
     y = choose(training, select(drawn, scaled, 0).cast(x.dtype()), x);

@@ -179,7 +179,7 @@ Operand launch_matmul(Call& call, const Operand& a, const Operand& b, Product pr
   const bool column_vector = call.rank(1) == 1;
 
   const Dims usual = iota(shape.size());
-  const Dims& wanted = call.wish_or(usual);
+  const Dims wanted = call.wish_or(usual);
   std::vector<Operand> operands{
       call.allocate_strided(!shape.empty() && wanted.back() == usual.back() ? wanted : usual), a,
       b};

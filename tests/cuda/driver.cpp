@@ -198,7 +198,8 @@ CUresult cuLaunchKernel(CUfunction function, unsigned blocks, unsigned /*y*/, un
     return CUDA_ERROR_INVALID_VALUE;
   }
   const auto* words = static_cast<const std::int64_t*>(extra[1]);
-  const std::vector arguments(words, words + *static_cast<std::size_t*>(extra[3]) / sizeof *words);
+  const std::size_t length = *static_cast<std::size_t*>(extra[3]) / sizeof *words;
+  const std::vector arguments(words, words + length);
   emulator::submit(stream, [=] {
     emulator::run_grid(module.library, module.kernel, {blocks, threads, shared_bytes}, arguments);
   });

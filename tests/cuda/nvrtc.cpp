@@ -60,6 +60,7 @@ bool compile_for_host(_nvrtcProgram& program) {
              "-fno-builtin -ffp-contract=off"
              " -fsanitize=alignment,bounds -fsanitize-undefined-trap-on-error kernel.cpp -o "
              "kernel.so -lgcc 2> log";
+  // NOLINTNEXTLINE(bugprone-command-processor): the command redirects its output.
   const bool compiled = std::system(command.str().c_str()) == 0;
   program.log = contents_of(folder / "log");
   if (compiled) std::filesystem::rename(folder / "kernel.so", program.library);

@@ -264,3 +264,10 @@ def test_a_scalar_has_no_last_axis():
     model.opset_import.add(domain="com.microsoft", version=1)
     with raises(ValueError, "RotaryEmbedding", "too few axes"):
         tc.load(model.SerializeToString())
+
+
+def test_any_byte_but_zero_is_true():
+    model = parse("(float[99] x) => (float[99] y) { y = Dropout(x, half, on) }", {"half": 0.5})
+    model.graph.initializer.add(name="on", data_type=onnx.TensorProto.BOOL, raw_data=b"\2")
+    y = tc.load(model.SerializeToString()).run({"x": np.ones(99, np.float32)})["y"]
+    assert set(y) == {0, 2}
