@@ -1,7 +1,7 @@
 // Throwing formatted errors.
 #pragma once
 
-#include <fmt/core.h>
+#include <fmt/format.h>
 #include <tilecast/dims.h>
 #include <tilecast/dtype.h>
 #include <tilecast/error.h>
@@ -25,7 +25,11 @@ struct ToStringFormatter {
 template <class... Args>
 [[noreturn]] void fail(ErrorKind kind, fmt::format_string<const Args&...> format,
                        const Args&... args) {
+#if FMT_VERSION < 100000  // Debian 12's.
   throw_error(kind, format, fmt::make_format_args(args...));
+#else
+  throw_error(kind, format.get(), fmt::make_format_args(args...));
+#endif
 }
 
 /// Throws a value error unless `condition` holds.
