@@ -42,7 +42,8 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as name:
         scratch = Path(name)
         environment = build_environment(scratch)
-        environment["PATH"] += os.pathsep + str(Path(sys.executable).parent)  # For patchelf.
+        # The system's patchelf may be too old.
+        environment["PATH"] = str(Path(sys.executable).parent) + os.pathsep + environment["PATH"]
 
         def run(*command: str | Path) -> None:
             subprocess.run(command, env=environment, check=True)
