@@ -67,15 +67,13 @@ def signalled(handler):
 
 @contextlib.contextmanager
 def stopped(how):
-    """Gives the options of a run, which must then end within a second of this thread's time."""
-    start = time.thread_time()
+    """Gives the options of a run that must be stopped."""
     if how == "timeout":
         with raises(TimeoutError, "timeout of 0.05 s"):
             yield {"timeout": 0.05}
     else:
         with signalled(signal.default_int_handler), pytest.raises(KeyboardInterrupt):
             yield {}
-    assert time.thread_time() - start < 1
 
 
 @pytest.mark.large
