@@ -203,9 +203,7 @@ class Call : public Inference {
   const Operand& operator[](int input) const { return operands[input]; }
   Dims result_shape() const;
   /// The order that the result is wanted in, or else `usual`.
-  Dims wish_or(const Dims& usual) const {
-    return wish_.size() == usual.size() ? wish_ : usual;
-  }
+  Dims wish_or(const Dims& usual) const { return wish_.size() == usual.size() ? wish_ : usual; }
   /// New memory for the result.
   Operand allocate(const Dims& order) const {
     return schedule.temporary(result().dtype, Layout::dense(result_shape(), order));

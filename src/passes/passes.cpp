@@ -25,6 +25,7 @@ std::vector<std::vector<Rule>> stages() {
           rotary_rules(),
           attention_rules(),
           scale_folding_rules(),
+          denormal_rules(),
           quantized_chain_rules(),
           epilogue_rules(),
           chain_rules(),

@@ -40,6 +40,7 @@ std::vector<Rule> instance_norm_rules();
 std::vector<Rule> attention_rules();
 std::vector<Rule> attention_mask_rules();
 std::vector<Rule> scale_folding_rules();
+std::vector<Rule> denormal_rules();
 std::vector<Rule> epilogue_rules();
 std::vector<Rule> chain_rules();
 std::vector<Rule> rotary_rules();

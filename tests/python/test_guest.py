@@ -208,3 +208,15 @@ def test_matrix_kernels_read_denormal_weights_as_zero(name, constant):
     x, w = g.input(np.full(shape, 1e30)), g.operand(np.full(weights, DENORMAL), constant)
     y = g.node(op, x, w, **attributes)
     assert not load(g.model(y)).run(g.feeds)[y].any()
+
+
+@pytest.mark.parametrize("op", ["Mul", "LayerNormalization"])
+def test_denormal_factors_are_multiplied_exactly_in_float64(noise, op):
+    g = Graph()
+    x, w = noise(5, 70), tensor(noise(70) * np.where(np.arange(70) % 2, 1, 2.0**-135))
+    y = g.node(op, g.input(x), w)
+    model, plain = load(g.model(y)), load(g.model(y), disable=["denormals"])
+    outputs = model.run(g.feeds)
+    assert model.plan(g.feeds)["steps"] != plain.plan(g.feeds)["steps"]
+    assert_same_bits(outputs, plain.run(g.feeds))
+    assert outputs[y][:, ::2].any()
