@@ -23,6 +23,9 @@ namespace {
 constexpr Watch::Seconds kOverdue{0.002};
 // How long it then stays deaf, once it has been woken for a seat that another took.
 constexpr Watch::Seconds kNap{0.001};
+// After so many calls that needed under half of it, an arena is freed. Otherwise each would in time
+// be as large as the rarest, largest call, for good.
+constexpr int kMostLightLoans = 100;
 
 }  // namespace
 
@@ -78,7 +81,8 @@ void ArenaPool::take_back(Loan& loan) {
   lent_bytes_ -= arena.bytes;
   --seated_;
   count_callers(-1);
-  if (arena.block && count(idle_) < seats_) idle_.push_back(std::move(arena));
+  const bool keeps = arena.block && ++arena.light_loans <= kMostLightLoans;
+  if (keeps && count(idle_) < seats_) idle_.push_back(std::move(arena));
 }
 
 bool ArenaPool::is_first_overdue() const {
@@ -114,13 +118,14 @@ bool ArenaPool::sleep(Waiter& waiter) {
   return false;
 }
 
-std::byte* ArenaPool::Loan::address() {
+std::byte* ArenaPool::Loan::address(int64_t bytes) {
+  if (2 * bytes >= arena_.bytes) arena_.light_loans = 0;
   if (!arena_.block) arena_.block = allocate_unpooled(arena_.bytes);
   return arena_.block.get();
 }
 
 std::byte* ArenaPool::Loan::try_fit(int64_t bytes) {
-  if (arena_.block && arena_.bytes >= bytes) return arena_.block.get();
+  if (arena_.block && arena_.bytes >= bytes) return address(bytes);
   if (!pool_.can_hold(bytes)) {
     fail(ErrorKind::memory, "these inputs need an arena of {} bytes, but memory_limit is {}", bytes,
          pool_.limit_);
@@ -134,7 +139,7 @@ std::byte* ArenaPool::Loan::try_fit(int64_t bytes) {
   const bool passes = had_turn_ || Watch::in_handler() || !pool_.is_first_overdue();
   if (!passes || !pool_.try_grant(*this)) return nullptr;
   lock.unlock();
-  return address();
+  return address(bytes);
 }
 
 std::byte* ArenaPool::Loan::wait() {
@@ -153,7 +158,7 @@ std::byte* ArenaPool::Loan::wait() {
     pool_.leave_queue(waiter);
     throw;
   }
-  return address();
+  return address(wanted_);
 }
 
 ArenaPool::Loan::~Loan() {

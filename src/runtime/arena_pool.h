@@ -41,9 +41,11 @@ class ArenaPool {
     struct Arena {
       Block block;  ///< Null while its bytes are only set aside.
       std::int64_t bytes = 0;
+      int light_loans = 0;  ///< Since one that needed half of it.
     };
 
-    std::byte* address();
+    /// The arena, for a plan that needs `bytes` of it.
+    std::byte* address(std::int64_t bytes);
 
     ArenaPool& pool_;
     Arena arena_;

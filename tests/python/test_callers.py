@@ -1,5 +1,6 @@
 """Many callers on one model share its weights, its cores and its memory_limit."""
 
+import gc
 import os
 import subprocess
 import threading
@@ -133,6 +134,22 @@ def test_a_plan_that_can_never_fit_is_an_error():
     for limit in (0, -1):
         with raises(ValueError, "memory_limit", "above 0"):
             load(wide_inside(), memory_limit=limit)
+
+
+def test_one_large_call_does_not_keep_its_arena_for_good():
+    gc.collect()
+    model = load(wide_inside())
+    large = model.plan(ramp(1000))["arena_bytes"]
+    before = tc.memory_stats()["allocated_bytes"]
+
+    def held_after(size, runs):
+        for _ in range(runs):
+            assert_close(model.run(ramp(size))["y"], answer(size))
+        return tc.memory_stats()["allocated_bytes"] - before
+
+    assert held_after(1000, 1) >= large and held_after(16, 90) >= large
+    assert held_after(1000, 1) >= large and held_after(16, 90) >= large
+    assert held_after(16, 20) < large / 10
 
 
 def test_callers_whose_arenas_grow_from_stage_to_stage_never_block_each_other():
