@@ -11,6 +11,7 @@
 #include "ops/eager.h"
 #include "tensor/overlap.h"
 #include "tensor/storage.h"
+#include "visit.h"
 
 namespace tilecast::python {
 namespace {
@@ -39,10 +40,22 @@ Tensor from_misaligned(const Blob& blob) {
   return {bytes.storage(), blob.dtype, layout};
 }
 
+/// A stream's thread, or a future's, may be the last to let go of it.
+template <class Array>
+struct Borrowed {
+  Array array;
+
+  ~Borrowed() {
+    const Visit visit;
+    array = {};
+  }
+};
+
 /// Nothing for what is no array, or one whose elements must be aligned and are not.
 template <class Place, class... ReadOnly>
 std::optional<Tensor> try_borrow_as(nb::handle object, bool frozen, bool aligned = true) {
-  auto array = std::make_shared<nb::ndarray<Place, ReadOnly...>>();
+  const auto owner = std::make_shared<Borrowed<nb::ndarray<Place, ReadOnly...>>>();
+  auto* const array = &owner->array;
   if (!nb::try_cast(object, *array, false) || !array->is_valid()) return std::nullopt;
   for (const DTypeInfo& type : kDTypes) {
     if (dlpack_dtype(type.dtype) != array->dtype()) continue;
@@ -51,7 +64,7 @@ std::optional<Tensor> try_borrow_as(nb::handle object, bool frozen, bool aligned
                     Dims(array->shape_ptr(), array->shape_ptr() + array->ndim()),
                     Dims(array->stride_ptr(), array->stride_ptr() + array->ndim()),
                     sizeof...(ReadOnly) == 0,
-                    array,
+                    owner,
                     frozen,
                     std::same_as<Place, nb::device::cpu> ? Device::cpu : Device::cuda};
     if (reinterpret_cast<std::uintptr_t>(blob.data) % type.size == 0) return from_blob(blob);

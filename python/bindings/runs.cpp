@@ -12,6 +12,7 @@
 #include "base/long_work.h"
 #include "base/text.h"
 #include "tensor/storage.h"
+#include "visit.h"
 
 namespace tilecast::python {
 namespace {
@@ -95,6 +96,7 @@ std::atomic<int> unreported_runs = 0;
 /// Calls `report` and gives up a reference to it.
 void report_run(nb::handle report, RunFuture done) {
   {
+    const Visit visit;
     const nb::gil_scoped_acquire interpreter;
     const nb::object owned = nb::steal(report);
     try {

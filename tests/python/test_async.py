@@ -5,6 +5,7 @@ import gc
 import os
 import subprocess
 import sys
+import threading
 import weakref
 from concurrent import futures
 
@@ -140,3 +141,27 @@ def test_python_exits_cleanly_while_runs_go_on(tmp_path):
         """
     command = [sys.executable, "-c", script]
     assert subprocess.check_output(command, cwd=tmp_path, stderr=subprocess.STDOUT) == b""
+
+
+@pytest.mark.native
+def test_a_fork_while_futures_report_gives_a_live_child():
+    """CPython 3.11's child hangs if it inherits the lock under which a thread's state is made."""
+
+    def fork_often():
+        model = load(counter(), threads=1)
+
+        def submit():
+            while True:
+                for future in [model.run_async(trips(1)) for _ in range(8)]:
+                    future.result()
+
+        for _ in range(2):
+            threading.Thread(target=submit, daemon=True).start()
+        sys.setswitchinterval(1e-4)
+        for _ in range(400):
+            child = os.fork()
+            if child == 0:
+                os._exit(0)
+            assert os.waitpid(child, 0)[1] == 0
+
+    assert_passes_in_child(fork_often)
