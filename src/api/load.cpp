@@ -21,6 +21,7 @@ namespace {
 constexpr auto kAlgorithms = std::to_array<std::pair<std::string_view, bool Algorithms::*>>({
     {"concat_in_place", &Algorithms::concat_in_place},
     {"depth_first", &Algorithms::depth_first},
+    {"fused_quantizing", &Algorithms::fused_quantizing},
     {"layout", &Algorithms::layout},
     {"pairs", &Algorithms::pairs},
     {"parallel_steps", &Algorithms::parallel_steps},

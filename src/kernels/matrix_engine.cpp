@@ -17,6 +17,7 @@
 #include "kernels/pairs.h"
 #include "kernels/panels.h"
 #include "kernels/quantize.h"
+#include "kernels/staged_rows.h"
 
 namespace tilecast {
 namespace {
@@ -35,10 +36,7 @@ constexpr int64_t kChannelwiseCost = 4;
 // Fetching a weight from memory takes as long as this many operations, however few rows use it.
 constexpr int64_t kFetchCost = 24;
 
-// A thread stages at most this many words of A for a product in pairs.
-constexpr int64_t kStagedWords = 400 << 10;
-
-enum OperandIndex : std::uint8_t { kC, kA, kB, kFirstExtra };
+using enum Product::OperandIndex;
 
 /// What follows from the form of a product's operands.
 struct Arithmetic {
@@ -123,6 +121,8 @@ class Engine {
     // So few rows have no arithmetic to hide a fetch behind, and the hardware streams B faster.
     if (rows_ <= 2 && !p_.weights.is_coded()) p_.prefetches = false;
     if (!p_.tiling.empty()) follow(p_.tiling);
+    if (StagedRows::serve(p_))
+      staged_.emplace(p_, passes_, ceil_div(tiles_, row_blocks_) * kTileRows);
   }
 
   const Arithmetic& arithmetic() const { return arithmetic_; }
@@ -147,8 +147,8 @@ class Engine {
     const Range blocks = even_part(blocks_, tasks_, task.index);
     for (int64_t index = blocks.begin; index < blocks.end; ++index) {
       const Block block = locate(index, task);
-      if (p_.paired) stage(block, task.scratch);
-      for (int pass = 0; pass < count(passes_); ++pass) run_pass(block, pass, task.scratch);
+      if (staged_) staged_->stage(block.a, rows_of(block), task);
+      for (int pass = 0; pass < count(passes_); ++pass) run_pass(block, pass, task);
     }
   }
 
@@ -158,7 +158,6 @@ class Engine {
     Range columns;
     const float* a;
     const float* b;           ///< The whole matrix.
-    const float* survey;      ///< Of B, in pairs.
     Epilogue::Planes planes;  ///< C and the extras, from row 0 of the columns.
   };
 
@@ -176,12 +175,11 @@ class Engine {
       column_blocks_ = std::min(round_up(column_blocks_, team), ceil_div(columns_, kPanel));
     }
     const int64_t others = batch_.numel() * column_blocks_;
-    const int64_t stageable = p_.paired ? kStagedWords / (kTileRows * b_rows_) : kBlockTiles;
+    const int64_t stageable =
+        StagedRows::serve(p_) ? StagedRows::kMostWords / (kTileRows * b_rows_) : kBlockTiles;
     row_blocks_ =
         even_row_blocks(tiles_, std::clamp<int64_t>(stageable, 8, kBlockTiles), others, team);
-    // Where B is the smaller part of the traffic, each thread keeps to its rows, which it has just
-    // written and will read again in the next layer.
-    if (batch_.numel() == 1 && b_rows_ * columns_ < rows_ * (b_rows_ + columns_)) {
+    if (batch_.numel() == 1 && is_split_by_rows(rows_, b_rows_, columns_)) {
       row_blocks_ = std::min(round_up(row_blocks_, team), tiles_);
     }
     blocks_ = others * row_blocks_;
@@ -210,42 +208,12 @@ class Engine {
                       : std::clamp<int64_t>(flops() / kTaskFlops, 1, blocks_);
   }
 
-  // The scratch memory of a product in pairs starts with a line that says which rows are staged.
-  // Then come those rows for each pass. An odd number of lines keeps them in different cache sets.
-  int64_t staged_pitch() const {
-    return round_up(passes_.front().depth.size(), 2 * kPanel) + kStagedHeader;
-  }
-  int64_t staged_offset(int64_t pass) const {
-    return kCacheLine + pass * ceil_div(tiles_, row_blocks_) * kTileRows * staged_pitch() * kFloat;
-  }
-  float* staged_rows(std::byte* scratch, int pass) const {
-    return reinterpret_cast<float*>(scratch + staged_offset(pass)) + kStagedHeader;
-  }
-  Survey survey_of(const Block& block, int pass) const {
-    return Survey::of_pass(block.survey, p_.int16_depth > 0, columns_, pass);
+  Range rows_of(const Block& block) const {
+    return {even_part(rows_, tiles_, block.tiles.begin).begin,
+            even_part(rows_, tiles_, block.tiles.end - 1).end};
   }
 
-  /// Stages the block's rows, unless this thread's last block had the same.
-  void stage(const Block& block, std::byte* scratch) const {
-    if (std::exchange(*reinterpret_cast<int64_t*>(scratch), block.tiles.end) == block.tiles.end)
-      return;
-    const Range rows{even_part(rows_, tiles_, block.tiles.begin).begin,
-                     even_part(rows_, tiles_, block.tiles.end - 1).end};
-    const int64_t stride = p_.a.strides[p_.a.rank() - 2];
-    for (int pass = 0; pass < count(passes_); ++pass) {
-      const Pass& now = passes_[pass];
-      stage_for_pairs({.out = staged_rows(scratch, pass),
-                       .pitch = staged_pitch(),
-                       .in = block.a + rows.begin * stride + now.depth.begin,
-                       .stride = stride,
-                       .rows = rows.size(),
-                       .depth = now.depth.size(),
-                       .int16_depth = now.share_of(p_.int16_depth)},
-                      survey_of(block, pass));
-    }
-  }
-
-  int64_t staged_bytes() const { return p_.paired ? staged_offset(count(passes_)) : 0; }
+  int64_t staged_bytes() const { return staged_ ? staged_->bytes() : 0; }
 
   int64_t packing_bytes() const {
     if (arithmetic_.sort != nullptr) {
@@ -284,7 +252,6 @@ class Engine {
     block.columns = columns_of(index % column_blocks_);
     block.a = task.operand<float>(kA) + offsets[kA];
     block.b = task.operand<float>(kB) + offsets[kB] / (p_.weights.bits() == 16 ? 2 : 1);
-    if (p_.paired) block.survey = task.operand<float>(kFirstExtra + count(p_.extras));
     const auto plane = [&](int operand, const Layout& layout, int64_t size) {
       const Plane whole{task.data[operand] + offsets[operand] * size,
                         layout.strides[layout.rank() - 2], layout.strides.back()};
@@ -376,20 +343,20 @@ class Engine {
                   row_stride, most);
   }
 
-  void run_pass(const Block& block, int pass, std::byte* scratch) const {
+  void run_pass(const Block& block, int pass, const Task& task) const {
     const Pass& now = passes_[pass];
     const bool last = pass + 1 == count(passes_);
     Tile tile{.columns = block.columns.size(),
               .depth = now.depth.size(),
               .int16_depth = now.share_of(p_.int16_depth),
               .weights = &p_.weights};
-    const float* const staged = p_.paired ? staged_rows(scratch, pass) : nullptr;
-    scratch += staged_bytes();
+    const float* const staged = staged_ ? staged_->first_row(task.scratch, pass) : nullptr;
+    std::byte* scratch = task.scratch + staged_bytes();
     const int64_t to_prefetch = point_at_b(tile, block, pass, scratch);
     const int64_t steps = std::max<int64_t>(now.b_rows() / arithmetic_.step_rows, 1);
     tile.ahead_step = std::min(kPanel, ceil_div(to_prefetch, block.tiles.size() * steps));
     tile.fetches_c = p_.prefetches && now.b_rows() >= 32 && !epilogue_.of_integers();
-    if (p_.paired) tile.survey = survey_of(block, pass).record(block.columns.begin / kPanel);
+    if (p_.paired) tile.survey = staged_->survey(task, pass).record(block.columns.begin / kPanel);
     const float* const ahead = tile.ahead;
 
     // The tiles are those of even_part, without its divisions.
@@ -429,8 +396,8 @@ class Engine {
       }
       const int64_t alike = std::min(block.tiles.end, index < long_tiles ? long_tiles : tiles_);
       const int64_t most = std::min(strip, alike - index);
-      if (p_.paired) {
-        point_at_rows(tile, table, staged + (row - first_row) * staged_pitch(), staged_pitch(),
+      if (staged_) {
+        point_at_rows(tile, table, staged + (row - first_row) * staged_->pitch(), staged_->pitch(),
                       most);
       } else {
         point_at_a(tile, table, block, now, row, most);
@@ -464,6 +431,7 @@ class Engine {
   int64_t rows_, columns_, tiles_;
   MergedAxes batch_;
   std::vector<Pass> passes_;
+  std::optional<StagedRows> staged_;
   int64_t b_rows_, panel_words_, block_columns_;
   int64_t column_blocks_ = 1, row_blocks_ = 1, blocks_ = 1, tasks_ = 1;
   bool columns_first_ = false;  // Whether the next block is the one below.
@@ -472,7 +440,7 @@ class Engine {
 }  // namespace
 
 Kernel product_kernel(std::string_view name, Product product, Epilogue epilogue, int threads) {
-  const bool paired = product.paired;
+  const bool stages = StagedRows::serve(product);
   const bool matrix = product.combine == Combine::dot;
   const auto engine =
       std::make_shared<const Engine>(std::move(product), std::move(epilogue), threads);
@@ -485,7 +453,7 @@ Kernel product_kernel(std::string_view name, Product product, Epilogue epilogue,
           .compute = engine->arithmetic().compute,
           .matrix = matrix,
           .loops = [&described = *engine] { return described.describe(); },
-          .remembers = paired};
+          .remembers = stages};
 }
 
 }  // namespace tilecast

@@ -117,48 +117,37 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace tilecast {
-namespace {
 
-void copy_exact(const QuantizedRows& rows, std::span<const int64_t> positions, int axis) {
+void quantize_rows(const QuantizedRows& rows) {
+  TC_DISPATCH(quantize_rows)(rows);
   float* out = rows.out + quantized_words(rows.size);
-  for (const int64_t position : positions) {
-    const float* in = rows.in + normalize_index(position, rows.size, axis);
+  for (const int64_t position : rows.exact) {
+    const float* in = rows.in + normalize_index(position, rows.size, 0);
     for (int64_t row = 0; row < rows.count; ++row)
       out[row * rows.out_stride] = in[row * rows.in_stride];
     ++out;
   }
 }
 
-}  // namespace
-
-void quantize_rows(const QuantizedRows& rows) { TC_DISPATCH(quantize_rows)(rows); }
-
-Kernel quantize_kernel(const Layout& out, const Layout& in, int64_t exact, int64_t largest) {
+Kernel quantize_kernel(const Layout& out, const Layout& in, const Quantizer& quantizer) {
   constexpr int64_t kFlops = 6;
   const int last = in.rank() - 1;
-  const int64_t size = in.shape.back();
   MergedAxes lines(std::array{out.selected(last, 0), in.selected(last, 0)});
   std::vector<int64_t> strides;
   const int64_t length = lines.take(lines.shape.size() - 1, strides);
   const int64_t total = lines.numel() * length;
-  const int64_t tasks = task_count(total, (size + 16) * kFlops);
+  const int64_t tasks = task_count(total, (quantizer.size + 16) * kFlops);
   return {"quantize", tasks, 0, in.numel() * kFlops, [=](const Task& task) {
             const Range part = even_part(total, tasks, task.index);
             for (int64_t row = part.begin; row < part.end;) {
               std::array<int64_t, 2> offsets{};
               lines.locate(row / length, offsets.data());
               const int64_t first = row % length;
-              const QuantizedRows rows{
-                  .out = task.operand<float>(0) + offsets[0] + first * strides[0],
-                  .out_stride = strides[0],
-                  .in = task.operand<float>(1) + offsets[1] + first * strides[1],
-                  .in_stride = strides[1],
-                  .count = std::min(length - first, part.end - row),
-                  .size = size,
-                  .factors = task.operand<float>(2),
-                  .largest = static_cast<float>(largest)};
+              const QuantizedRows rows = quantizer.rows(
+                  task.operand<float>(0) + offsets[0] + first * strides[0], strides[0],
+                  task.operand<float>(1) + offsets[1] + first * strides[1], strides[1],
+                  std::min(length - first, part.end - row), task.data + 2);
               quantize_rows(rows);
-              copy_exact(rows, {task.operand<int64_t>(3), static_cast<std::size_t>(exact)}, last);
               row += rows.count;
             }
           }};

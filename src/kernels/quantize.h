@@ -8,6 +8,8 @@
 
 #include <tilecast/layout.h>
 
+#include <span>
+
 #include "kernels/kernel.h"
 
 namespace tilecast {
@@ -29,12 +31,31 @@ struct QuantizedRows {
   int64_t in_stride, count, size;
   const float* factors;
   float largest = kLargestStep;
+  std::span<const int64_t> exact;  ///< The positions of the values that follow the blocks.
 };
 void quantize_rows(const QuantizedRows& rows);
 
-/// Quantises the last axis of `in`, which is contiguous like that of `out`. The other operands are
-/// a factor for each value, and the int64 positions of `exact` values to keep. No step exceeds
-/// `largest`.
-Kernel quantize_kernel(const Layout& out, const Layout& in, int64_t exact, int64_t largest);
+/// Its operands are a factor for each of `size` values, and the int64 positions of `exact` values
+/// to keep. No step exceeds `largest`.
+struct Quantizer {
+  int64_t size, exact, largest;
+
+  QuantizedRows rows(float* out, int64_t out_stride, const float* in, int64_t in_stride,
+                     int64_t count, std::byte* const* operands) const {
+    return {out,
+            out_stride,
+            in,
+            in_stride,
+            count,
+            size,
+            reinterpret_cast<const float*>(operands[0]),
+            static_cast<float>(largest),
+            {reinterpret_cast<const int64_t*>(operands[1]), static_cast<std::size_t>(exact)}};
+  }
+};
+
+/// Quantises the last axis of `in`, which is contiguous like that of `out`. The quantiser's
+/// operands follow those two.
+Kernel quantize_kernel(const Layout& out, const Layout& in, const Quantizer& quantizer);
 
 }  // namespace tilecast

@@ -222,6 +222,7 @@ void launch_product(Schedule& schedule, std::string_view name, Product product,
   Epilogue split(epilogue, product.extras);
   const InPlace in_place = in_place_of(split);
   std::vector<Operand> all(operands.begin(), operands.end());
+  absorb_quantizing(schedule, product, all);
   product.paired = add_survey_for_pairs(schedule, product, all);
   schedule.launch(product_kernel(name, std::move(product), std::move(split), schedule.threads()),
                   all, in_place);

@@ -1,6 +1,7 @@
 // Block-scaled int16 for the operands of a fast product.
 #include "ops/quantize.h"
 
+#include "kernels/matrix_engine.h"
 #include "layout/axes.h"
 #include "ops/schedule.h"
 
@@ -29,10 +30,42 @@ Operand Quantize::prepare(Call& call) const {
   const Dims last = order_with_last(call.rank(0), along);
   const Operand x = schedule.contiguous_along(call[0], along);
   const Operand out = call.allocate(last);
-  schedule.launch(quantize_kernel(out.layout.permuted(last), x.layout.permuted(last),
-                                  call[2].shape()[0], largest),
-                  {out, x, schedule.contiguous(call[1]), schedule.contiguous(call[2])});
+  const Operand rows = x.with(x.layout.permuted(last));
+  const Quantizer quantizer{rows.shape().back(), call[2].shape()[0], largest};
+  const std::array operands{out, rows, schedule.contiguous(call[1]), schedule.contiguous(call[2])};
+  schedule.launch(quantize_kernel(out.layout.permuted(last), rows.layout, quantizer), operands);
+  schedule.quantizing = Quantizing{quantizer, operands, count(schedule.steps())};
   return out;
+}
+
+void absorb_quantizing(Schedule& schedule, Product& product, std::vector<Operand>& operands) {
+  const std::optional<Quantizing> last = std::exchange(schedule.quantizing, std::nullopt);
+  if (!last || !last->has_one_reader || last->steps != count(schedule.steps())) return;
+  const auto& [out, x, factors, exact] = last->operands;
+  const int axis = product.a.rank() - 2;
+  const int64_t rows = product.a.shape[axis];
+  const int64_t words = product.a.shape.back();
+  // The product must read all of the rows, in their order, as one matrix.
+  const std::optional<Layout> matrix = x.layout.numel() == rows * last->quantizer.size
+                                           ? x.layout.reshaped({rows, last->quantizer.size})
+                                           : std::nullopt;
+  Operand& a = operands[Product::kA];
+  if (!matrix || a.buffer != out.buffer || product.window || !product.tiling.empty() ||
+      product.c.numel() != rows * product.c.shape.back() || out.layout.numel() != rows * words ||
+      product.a.strides[axis] != words || count(operands) + 3 > kMaxOperands) {
+    return;
+  }
+  // Threads that share rows would each quantise them.
+  const int threads = schedule.threads();
+  if (threads > 1 &&
+      !(is_split_by_rows(rows, words, product.c.shape.back()) && rows >= 2 * kTileRows * threads)) {
+    return;
+  }
+  schedule.withdraw_last_step();
+  product.quantizer = last->quantizer;
+  product.a.strides[axis] = matrix->strides[0];
+  a = x;
+  operands.append_range(std::array{factors, exact});
 }
 
 Dims Quantize::wish(int input, int rank, const Dims& /*order*/) const {

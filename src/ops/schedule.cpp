@@ -196,11 +196,12 @@ void Schedule::upload_constants() {
 }
 
 Operand Schedule::call(const Op& op, std::span<const Operand> inputs, const Dims& wish) {
-  const std::size_t first = steps_.size();
+  const std::size_t launched = steps_.size() + withdrawn_;
   const int known_buffers = count(buffers_);
   std::vector<Request>* const journal = std::exchange(journal_, nullptr);
   const Operand result = prepare(op, inputs, wish);
   journal_ = journal;
+  const std::size_t first = launched - withdrawn_;
   if (journal != nullptr && (steps_.size() > first || result.buffer >= known_buffers)) {
     journal->push_back({op, {inputs.begin(), inputs.end()}, result});
   }
@@ -274,6 +275,12 @@ void Schedule::launch(Kernel kernel, std::span<const Operand> operands, InPlace 
     }
     if (reusable) step.reusable.push_back(operands[i].buffer);
   }
+}
+
+void Schedule::withdraw_last_step() {
+  buffers_[steps_.back().operands[0].buffer].bytes = 0;
+  steps_.pop_back();
+  ++withdrawn_;
 }
 
 void Schedule::copy(const Operand& to, const Operand& from, std::string_view cause) {

@@ -8,6 +8,7 @@
 
 #include "base/limits.h"
 #include "kernels/kernel.h"
+#include "kernels/quantize.h"
 #include "layout/strided_loop.h"
 #include "ops/op.h"
 
@@ -77,6 +78,7 @@ struct InPlace {
 struct Algorithms {
   bool concat_in_place = true;
   bool depth_first = true;
+  bool fused_quantizing = true;
   bool layout = true;  ///< If not, every value of a graph is copied into row-major order.
   bool pairs = true;
   bool parallel_steps = true;
@@ -93,6 +95,14 @@ struct Request {
   Op op;  ///< Empty for a copy of the one input into `result`.
   std::vector<Operand> inputs;
   Operand result;
+};
+
+/// A step that quantises, which the product after it may take over.
+struct Quantizing {
+  Quantizer quantizer;
+  std::array<Operand, 4> operands;  ///< The result, the rows, and those of the quantiser.
+  int steps;                        ///< In the schedule, with this one.
+  bool has_one_reader = false;
 };
 
 class Schedule {
@@ -156,6 +166,10 @@ class Schedule {
     launch(std::move(kernel), std::span(operands.begin(), operands.size()), in_place);
   }
 
+  /// Drops a step whose work the next one takes over, and the buffer that it wrote.
+  void withdraw_last_step();
+  std::optional<Quantizing> quantizing;
+
   // What most operators are put together from. Each does nothing where nothing is needed.
 
   /// A copy that is made for layout alone gives its `cause`, a literal that profiles show.
@@ -185,6 +199,7 @@ class Schedule {
   std::vector<std::pair<int, std::string_view>> notes_;
   int origin_ = -1;
   int64_t table_bytes_ = kMaxTableBytes;
+  std::size_t withdrawn_ = 0;
   std::vector<Buffer> buffers_;
   std::vector<Step> steps_;
 };

@@ -20,7 +20,7 @@ constexpr std::size_t kShapesKept = 128;
 
 /// Without those that let a node's steps depend on more than its own inputs.
 Algorithms rolling_algorithms(Algorithms algorithms) {
-  algorithms.concat_in_place = algorithms.depth_first = false;
+  algorithms.concat_in_place = algorithms.depth_first = algorithms.fused_quantizing = false;
   return algorithms;
 }
 

@@ -6,6 +6,7 @@
 #include "layout/axes.h"
 #include "ops/assemble.h"
 #include "ops/cache.h"
+#include "ops/quantize.h"
 #include "runtime/control.h"
 #include "runtime/depth_first.h"
 #include "runtime/placement.h"
@@ -44,6 +45,9 @@ Plan Planner::plan(const Stage& stage, std::span<const Tensor> slots) {
             : 0;
     const bool chained = length > 1 && prepare_chain(nodes.first(length));
     if (!chained) define(nodes.front(), prepare(nodes.front()));
+    if (schedule_.quantizing && schedule_.algorithms().fused_quantizing) {
+      schedule_.quantizing->has_one_reader = is_read_by_next_alone(nodes);
+    }
     nodes = nodes.subspan(chained ? length : 1);
   }
   Plan plan;
@@ -53,6 +57,12 @@ Plan Planner::plan(const Stage& stage, std::span<const Tensor> slots) {
   plan.steps = std::move(schedule_.steps());
   plan.buffers = std::move(schedule_.buffers());
   return plan;
+}
+
+bool Planner::is_read_by_next_alone(std::span<const int> nodes) const {
+  const Node* node = graph_.entries[nodes[0]].node;
+  return node->op.as<Quantize>() != nullptr && node->pins == 0 && node->users.size() == 1 &&
+         nodes.size() > 1 && node->users[0] == graph_.entries[nodes[1]].node;
 }
 
 Planner::Made Planner::mark() {

@@ -66,6 +66,7 @@ class Planner {
   /// spare.
   Operand room_for(int carry);
   void make_offer(int number);
+  bool is_read_by_next_alone(std::span<const int> nodes) const;
   bool prepare_chain(std::span<const int> nodes);
   /// An extended cache is handed over where it lies.
   std::optional<Plan::Output> keep_in_room(const Stage::Transfer& output);

@@ -136,3 +136,38 @@ def test_winograd_quantises_the_tiles_of_small_images(noise, rng, channels, spik
     y = run_fast(g, g.Conv(g.input(x), w, pads=[1] * 4), "int16 winograd F(2,3)")
     errors = np.linalg.norm(y[0][:, outside] - expected, axis=0) / np.linalg.norm(expected, axis=0)
     assert errors.max() < BOUND
+
+
+def kernels(model, g):
+    return [step["kernel"] for step in model.plan(g.feeds)["steps"]]
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+@pytest.mark.parametrize("depth", [200, 1535, 1700])
+@pytest.mark.parametrize("form", ["rows", "rows with gaps", "pixels", "shared"])
+def test_a_product_quantises_its_own_rows_to_the_same_bits(noise, form, depth, threads):
+    x, w = noise(2, 151, depth), noise(depth, 200)
+    x[0, 5] *= 1e-39
+    x[1, 7, 3] = np.inf
+    w[[3, 50, 199], 8] = 1e4  # These channels stay exact.
+    g = Graph()
+    if form == "pixels":
+        image = g.input(x.reshape(2, 151, 1, depth))
+        ends = [g.Conv(g.Transpose(image, perm=[0, 3, 1, 2]), w.T[..., None, None])]
+    elif form == "rows with gaps":
+        ends = [g.MatMul(g.Slice(g.input(np.dstack([x, x])), [0], [depth], [2]), w)]
+    else:
+        rows = g.input(x)
+        ends = [g.Relu(g.MatMul(rows, w))]
+        if form == "shared":
+            ends.append(g.MatMul(rows, -w))
+    options = {"precision": "fast", "threads": threads}
+    fused = load(g.model(*ends), **options)
+    apart = load(g.model(*ends), disable=["fused_quantizing"], **options)
+    if "quantize" not in kernels(apart, g):
+        pytest.skip(f"{tc.isa()} stays in float32 on this CPU")
+    assert "quantize" not in kernels(fused, g) or form == "shared"
+    other = {name: -value for name, value in g.feeds.items()}
+    for feeds in (g.feeds, other):
+        assert_same_bits(fused.run(feeds), apart.run(feeds))
+    assert_same_bits(fused.run_many([g.feeds, other])[1], apart.run(other))
