@@ -104,12 +104,12 @@ Cpu detect() {
 }
 
 /// In CPUs. Version 2 keeps "quota period" in one file ("max" for none), version 1 in two (-1).
-double quota_in(const std::filesystem::path& group) {
+double quota_in(const std::string& group) {
   double quota = 0;
   double period = 0;
-  if (!(std::ifstream(group / "cpu.max") >> quota >> period)) {
-    std::ifstream(group / "cpu.cfs_quota_us") >> quota;
-    std::ifstream(group / "cpu.cfs_period_us") >> period;
+  if (!(std::ifstream(group + "/cpu.max") >> quota >> period)) {
+    std::ifstream(group + "/cpu.cfs_quota_us") >> quota;
+    std::ifstream(group + "/cpu.cfs_period_us") >> period;
   }
   return quota > 0 && period > 0 ? quota / period : kNoQuota;
 }
@@ -123,10 +123,11 @@ double cgroup_quota() {
   std::string path;
   while (std::getline(groups, id, ':') && std::getline(groups, controllers, ':') &&
          std::getline(groups, path)) {
-    std::filesystem::path group = std::filesystem::path("/sys/fs/cgroup") / controllers;
+    // Strings, since libstdc++ can crash if joining two paths runs out of memory.
+    std::string group = "/sys/fs/cgroup/" + controllers;
     quota = std::min(quota, quota_in(group));
     for (const auto& part : std::filesystem::path(path).relative_path()) {
-      quota = std::min(quota, quota_in(group /= part));
+      quota = std::min(quota, quota_in(group += "/" + part.string()));
     }
   }
   return quota;
