@@ -57,10 +57,9 @@ void absorb_quantizing(Schedule& schedule, Product& product, std::vector<Operand
   }
   // Threads that share rows would each quantise them.
   const int threads = schedule.threads();
-  if (threads > 1 &&
-      !(is_split_by_rows(rows, words, product.c.shape.back()) && rows >= 2 * kTileRows * threads)) {
-    return;
-  }
+  const bool apart =
+      is_split_by_rows(rows, words, product.c.shape.back()) && rows >= 2 * kTileRows * threads;
+  if (threads > 1 && !apart) return;
   schedule.withdraw_last_step();
   product.quantizer = last->quantizer;
   product.a.strides[axis] = matrix->strides[0];
