@@ -147,6 +147,7 @@ bool packs_by_channel(const Shape& filters, int64_t groups) {
 }
 
 Shape conv_shape(const Inference& in, const Window& window, const Shape& filters, int64_t groups) {
+  check(!window.rounds_up, "only a pooling window may overhang its padding");
   const Shape pixels = window.fit(in, filters.slice(2, filters.size())).output;
   const Shape& image = in.shape(0);
   if (differ(image[1], filters[1] * groups)) {

@@ -10,6 +10,7 @@
 #include "ops/conv_transpose.h"
 #include "ops/matmul.h"
 #include "ops/quantize.h"
+#include "ops/wide_conv.h"
 
 namespace tilecast {
 namespace {
@@ -39,6 +40,14 @@ TEST(Forged, Int16WeightsAreAMatrix) {
   for (const Dims& shape : {Dims{}, Dims{9}, Dims{9, 9, 9}}) {
     EXPECT_THROW(graph.add(MatMul{.int16_depth = 9}, {a, float_input(graph, shape)}), Error);
   }
+}
+
+TEST(Forged, NoConvolutionRoundsUp) {
+  Graph graph(1);
+  const std::vector inputs{float_input(graph, {1, 2, 4}), float_input(graph, {3, 2, 3})};
+  const Window window{.strides = {2}, .rounds_up = true};
+  EXPECT_THROW(graph.add(Conv{window}, inputs), Error);
+  EXPECT_THROW(graph.add(WideConv{window}, inputs), Error);
 }
 
 TEST(Forged, PackedWeightsAreConstantContiguousAndAligned) {
