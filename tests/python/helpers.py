@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import multiprocessing
+import os
 import tempfile
 import warnings
 from pathlib import Path
@@ -193,6 +194,8 @@ def raises(error, *facts):
 
 def assert_passes_in_child(function):
     """Calls `function` after a fork, where a crash or a deadlock fails one test, not the run."""
+    if os.environ.get("TESTS_UNDER_QEMU"):
+        pytest.skip("qemu-user aborts when a forked child starts a thread")
     child = multiprocessing.get_context("fork").Process(target=function)
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", DeprecationWarning)  # Python warns if threads exist.
