@@ -41,16 +41,15 @@ class Dots {
     constexpr int kVectors = kPanels * kPanelVectors;
     const int64_t panel_stride = tile.panel_stride;
     // The widest tile needs all general registers for its addresses. Left to itself, GCC keeps
-    // these steps in vector registers, and moving them out takes the place of a multiply-add.
+    // this step in a vector register, and moving it out takes the place of a multiply-add.
     using Step = std::conditional_t<kPanels == 4, const volatile int64_t, const int64_t>;
     Step a_stride = tile.a_stride;
-    Step ahead_step = tile.ahead_step;
-    const float* ahead = tile.ahead + column / kPanel * panel_stride;
     for (int64_t repeat = 0; repeat < tile.repeats; ++repeat) {
       std::array<std::array<Sum, kVectors>, kRows> sums;
       fill(sums, hn::Zero(hn::DFromV<Sum>()));
       prefetch_c<kRows, kPanels>(tile, {repeat * kRows, column});
       const float* b = tile.b + column / kPanel * panel_stride;
+      Lookahead<kPanels> lookahead(tile, column, repeat);
       const float* const* starts = tile.a;
       for (int64_t tap = 0; tap < tile.taps; ++tap, starts += tile.a_tap_step) {
         std::array<const float*, kRows> a;
@@ -58,10 +57,9 @@ class Dots {
         for (int r = 0; r < kRows; ++r) a[r] = starts[r];
         const float* const end = b + tile.depth * Words::kRowWords;
         for (int64_t k = tile.tap_offsets[tap] + repeat * tile.a_advance; b != end;
-             b += Words::kRowWords, k += a_stride, ahead += ahead_step) {
+             b += Words::kRowWords, k += a_stride) {
           asm("" : "+r"(k));  // One index for all rows, which GCC would turn into a pointer each.
-          TC_UNROLL
-          for (int p = 0; p < kPanels; ++p) __builtin_prefetch(ahead + p * panel_stride, 0, 2);
+          lookahead.step(b, panel_stride);
           TC_UNROLL
           for (int part = 0; part < Words::kParts; ++part) {
             add_row(sums, a, k, b, panel_stride, part);

@@ -354,7 +354,7 @@ class Engine {
     std::byte* scratch = task.scratch + staged_bytes();
     const int64_t to_prefetch = point_at_b(tile, block, pass, scratch);
     const int64_t steps = std::max<int64_t>(now.b_rows() / arithmetic_.step_rows, 1);
-    tile.ahead_step = std::min(kPanel, ceil_div(to_prefetch, block.tiles.size() * steps));
+    tile.ahead_step = ahead_step_for(to_prefetch, block.tiles.size(), steps);
     tile.fetches_c = p_.prefetches && now.b_rows() >= 32 && !epilogue_.of_integers();
     if (p_.paired) tile.survey = staged_->survey(task, pass).record(block.columns.begin / kPanel);
     const float* const ahead = tile.ahead;
@@ -362,7 +362,7 @@ class Engine {
     // The tiles are those of even_part, without its divisions.
     const int64_t short_tile = rows_ / tiles_;
     const int64_t long_tiles = rows_ % tiles_;
-    const int64_t first_row = even_part(rows_, tiles_, block.tiles.begin).begin;
+    const int64_t first_row = rows_of(block).begin;
     const std::optional<IntegerEpilogue>& integer = epilogue_.of_integers();
     // With AVX-512 a block is often one tile wide, and then reads each row of A once.
     const bool rereads = tile.columns > arithmetic_.tile_columns || cpu().isa != Isa::avx512;
@@ -387,7 +387,8 @@ class Engine {
     for (int64_t index = block.tiles.begin; index < block.tiles.end; index += tile.repeats) {
       const int64_t row = unfinished.end;
       tile.rows = short_tile + (index < long_tiles ? 1 : 0);
-      const int64_t prefetched = (index - block.tiles.begin) * steps * tile.ahead_step;
+      tile.turn = index - block.tiles.begin;
+      const int64_t prefetched = tile.turn * steps * tile.ahead_step;
       if (prefetched < to_prefetch) {
         tile.ahead = ahead + prefetched;
       } else {

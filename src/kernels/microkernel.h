@@ -1,6 +1,7 @@
 // The matrix microkernel: a few rows of a product, held in registers from start to finish.
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <cstdint>
 
@@ -55,6 +56,7 @@ struct Tile {
   /// Panels like B's to prefetch, of which each row of B moves on by `ahead_step` floats.
   const float* ahead;
   int64_t ahead_step = 0;
+  int64_t turn = 0;  ///< How many tiles of this B came before. Wide ones take a panel each in turn.
 
   float* c;
   int64_t c_stride;
@@ -66,6 +68,12 @@ struct Tile {
   float low;
   float high;
 };
+
+/// The `ahead_step` with which `tiles` of so many steps each prefetch `words` of every panel.
+constexpr int64_t ahead_step_for(int64_t words, int64_t tiles, int64_t steps) {
+  constexpr int64_t kTurns = kTileColumns / kPanel;
+  return std::min(kPanel, ceil_div(words, (tiles < kTurns ? tiles : tiles - tiles % kTurns) * steps));
+}
 
 using Microkernel = void (*)(const Tile&);
 

@@ -65,6 +65,32 @@ struct Stream {
   }
 };
 
+/// The prefetches that go with each row of B in one tile.
+template <int kPanels>
+class Lookahead {
+ public:
+  HWY_INLINE Lookahead(const Tile& tile, int64_t column, int64_t repeat)
+      : step_(std::min(kPanel, kPanels * tile.ahead_step)) {
+    const int64_t panel = static_cast<std::uint64_t>(tile.turn + repeat) % kPanels;
+    ahead_ = tile.ahead + (column / kPanel + panel) * tile.panel_stride +
+             (repeat - panel) * tile.taps * tile.depth * tile.ahead_step;
+  }
+
+  HWY_INLINE void step(const float* b, int64_t panel_stride) {
+    // One for each panel would compete with B itself for the way to L2.
+    __builtin_prefetch(ahead_, 0, 2);
+    ahead_ += step_;
+    // Panels often lie a multiple of 4 KiB apart, and Intel's L2 is slow to give such lines at
+    // once. So each panel comes at a distance of its own.
+    TC_UNROLL
+    for (int p = 1; p < kPanels; ++p) __builtin_prefetch(b + p * panel_stride + (1 + p) * kPanel);
+  }
+
+ private:
+  const float* ahead_;
+  int64_t step_;
+};
+
 template <int kRows>
 TC_INLINE std::array<const float*, kRows> tap_rows(const Tile& tile, int64_t tap, int64_t offset) {
   std::array<const float*, kRows> rows;

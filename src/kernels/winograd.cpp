@@ -155,7 +155,7 @@ class Convolver {
               .int16_depth = w_.form.int16 ? depth_ : 0,
               .b = filters + columns.begin * depth_ * positions_,
               .panel_stride = positions_ * size,
-              .ahead_step = w_.prefetches ? ceil_div(kPanel, groups) : 0,
+              .ahead_step = w_.prefetches ? ahead_step_for(size, groups, depth_) : 0,
               .c_stride = kTileColumns};
     for (int64_t position = 0; position < positions_; ++position, tile.b += size) {
       const float* next =
@@ -166,6 +166,7 @@ class Convolver {
         for (int64_t r = 0; r < tile.rows; ++r) {
           starts[r] = inputs + position * input_stride_ + (rows.begin + r) * pitch_;
         }
+        tile.turn = group;
         tile.ahead = next + group * depth_ * tile.ahead_step;
         tile.c = sums + position * sum_stride_ + rows.begin * kTileColumns;
         product_(tile);
