@@ -40,31 +40,25 @@ class Dots {
   static HWY_NOINLINE void run_panels(const Tile& tile, int64_t column) {
     constexpr int kVectors = kPanels * kPanelVectors;
     const int64_t panel_stride = tile.panel_stride;
-    // The widest tile needs all general registers for its addresses. Left to itself, GCC keeps
-    // this step in a vector register, and moving it out takes the place of a multiply-add.
-    using Step = std::conditional_t<kPanels == 4, const volatile int64_t, const int64_t>;
-    Step a_stride = tile.a_stride;
+    InMemory<kPanels == 4, int64_t> a_stride = tile.a_stride;
     for (int64_t repeat = 0; repeat < tile.repeats; ++repeat) {
       std::array<std::array<Sum, kVectors>, kRows> sums;
       fill(sums, hn::Zero(hn::DFromV<Sum>()));
       prefetch_c<kRows, kPanels>(tile, {repeat * kRows, column});
       const float* b = tile.b + column / kPanel * panel_stride;
-      Lookahead<kPanels> lookahead(tile, column, repeat);
+      Descent<kRows, kPanels, Words::kRowWords> descent(tile, column, repeat);
       const float* const* starts = tile.a;
       for (int64_t tap = 0; tap < tile.taps; ++tap, starts += tile.a_tap_step) {
         std::array<const float*, kRows> a;
         TC_UNROLL
         for (int r = 0; r < kRows; ++r) a[r] = starts[r];
-        const float* const end = b + tile.depth * Words::kRowWords;
-        for (int64_t k = tile.tap_offsets[tap] + repeat * tile.a_advance; b != end;
-             b += Words::kRowWords, k += a_stride) {
-          asm("" : "+r"(k));  // One index for all rows, which GCC would turn into a pointer each.
-          lookahead.step(b, panel_stride);
-          TC_UNROLL
-          for (int part = 0; part < Words::kParts; ++part) {
-            add_row(sums, a, k, b, panel_stride, part);
-          }
-        }
+        descent.take(b, tile.depth, tile.tap_offsets[tap] + repeat * tile.a_advance, a_stride,
+                     [&](const float* row, int64_t k) TC_LAMBDA {
+                       TC_UNROLL
+                       for (int part = 0; part < Words::kParts; ++part) {
+                         add_row(sums, a, k, row, panel_stride, part);
+                       }
+                     });
       }
       Words::store(sums, tile, {repeat * kRows, column});
     }
@@ -112,7 +106,15 @@ struct FloatWords {
   static constexpr int kParts = 1;
 
   static HWY_INLINE F value(const float* word, int /*part*/) { return splat(*word); }
-  static HWY_INLINE F add(F sum, F value, F weights) { return hn::MulAdd(value, weights, sum); }
+  static HWY_INLINE F add(F sum, F value, F weights) {
+#if HWY_TARGET == HWY_AVX2
+    // In an unrolled loop, GCC moves sums from register to register until one spills.
+    asm("vfmadd231ps %2, %1, %0" : "+x"(sum.raw) : "x"(value.raw), "x"(weights.raw));
+    return sum;
+#else
+    return hn::MulAdd(value, weights, sum);
+#endif
+  }
   static HWY_INLINE void store(auto& sums, const Tile& tile, Spot spot) {
     finish<Combine::dot>(sums, tile, spot);
   }

@@ -25,14 +25,16 @@ class Int16Tile {
     Stream stream{nullptr, tile.panel_stride, tile.ahead + start, tile.ahead_step};
     for (int64_t repeat = 0; repeat < tile.repeats; ++repeat) {
       stream.b = tile.b + start;
-      run_once(tile, stream, repeat * tile.a_advance, {repeat * kRows, column});
+      run_once(tile, stream, {tile, column, repeat}, repeat * tile.a_advance,
+               {repeat * kRows, column});
     }
   }
 
  private:
   static constexpr int kVectors = kPanels * kPanelVectors;
 
-  static HWY_INLINE void run_once(const Tile& tile, Stream& stream, int64_t offset, Spot spot) {
+  static HWY_INLINE void run_once(const Tile& tile, Stream& stream, Descent<kRows, kPanels> descent,
+                                  int64_t offset, Spot spot) {
     prefetch_c<kRows, kPanels>(tile, spot);
     Sums<kRows, kPanels> sums;
     fill(sums, splat(0));
@@ -41,7 +43,7 @@ class Int16Tile {
       const auto a = tap_rows<kRows>(tile, tap, offset);
       for (int64_t k = 0, block = 0; k < tile.int16_depth; k += kQuantBlockWords, ++block) {
         add_block(sums, a, tile, block, {k, std::min(k + kQuantBlockWords, tile.int16_depth)},
-                  stream);
+                  stream, descent);
       }
       for (int64_t k = tile.int16_depth; k < tile.depth; ++k, stream.b += kPanel) {
         for (int r = 0; r < kRows; ++r) {
@@ -58,7 +60,8 @@ class Int16Tile {
   static HWY_INLINE void add_block(Sums<kRows, kPanels>& sums,
                                    const std::array<const float*, kRows>& a,
                                    [[maybe_unused]] const Tile& tile,
-                                   [[maybe_unused]] int64_t block, Range words, Stream& stream) {
+                                   [[maybe_unused]] int64_t block, Range words, Stream& stream,
+                                   Descent<kRows, kPanels>& descent) {
     std::array<std::array<Ints, kVectors>, kRows> whole;
     fill(whole, hn::Zero(kInts));
     const float* const scales = stream.b;
@@ -75,16 +78,18 @@ class Int16Tile {
       }
     }
 #endif
-    for (; k < words.end; ++k, stream.b += kPanel) {
+    const auto add_row = [&](const float* b, int64_t at) TC_LAMBDA {
       std::array<F, kVectors> weights;
       TC_UNROLL
-      for (int v = 0; v < kVectors; ++v) {
-        weights[v] = load_weights(stream.b, stream.panel_stride, v);
-      }
-      if constexpr (!kPaired) stream.prefetch<kPanels>();
+      for (int v = 0; v < kVectors; ++v) weights[v] = load_weights(b, stream.panel_stride, v);
       for_each_index(whole, [&](Ints& sum, int r, int v) TC_LAMBDA {
-        sum = add_int16_products(sum, splat(a[r][k]), weights[v]);
+        sum = add_int16_products(sum, splat(a[r][at]), weights[v]);
       });
+    };
+    if constexpr (kPaired) {
+      for (; k < words.end; ++k, stream.b += kPanel) add_row(stream.b, k);
+    } else {
+      descent.take(stream.b, words.end - k, k, 1, add_row);
     }
     asm("" : : : "memory");
     for_each_index(sums, [&](F& sum, int r, int v) TC_LAMBDA {

@@ -6,6 +6,7 @@
 #define TILECAST_KERNELS_SUMS_INL_H
 #endif
 
+#include "base/cpu.h"
 #include "kernels/microkernel.h"
 #include "kernels/rows-inl.h"
 
@@ -65,30 +66,63 @@ struct Stream {
   }
 };
 
-/// The prefetches that go with each row of B in one tile.
-template <int kPanels>
-class Lookahead {
+/// Wide tiles need all general registers for their addresses. Left to itself, GCC keeps what does
+/// not fit in vector registers, and moving it out takes the place of a multiply-add.
+template <bool kWide, class T>
+using InMemory = std::conditional_t<kWide, const volatile T, const T>;
+
+/// A tile's way down the rows of B, with the prefetches that go with them.
+template <int kRows, int kPanels, int64_t kRowWords = kPanel>
+class Descent {
  public:
-  HWY_INLINE Lookahead(const Tile& tile, int64_t column, int64_t repeat)
-      : step_(std::min(kPanel, kPanels * tile.ahead_step)) {
+  HWY_INLINE Descent(const Tile& tile, int64_t column, int64_t repeat)
+      : panel_stride_(tile.panel_stride),
+        step_(std::min<int64_t>(kCacheLine, kPanels * tile.ahead_step * sizeof(float))) {
     const int64_t panel = static_cast<std::uint64_t>(tile.turn + repeat) % kPanels;
-    ahead_ = tile.ahead + (column / kPanel + panel) * tile.panel_stride +
-             (repeat - panel) * tile.taps * tile.depth * tile.ahead_step;
+    ahead_ =
+        reinterpret_cast<const char*>(tile.ahead + (column / kPanel + panel) * panel_stride_ +
+                                      (repeat - panel) * tile.taps * tile.depth * tile.ahead_step);
   }
 
-  HWY_INLINE void step(const float* b, int64_t panel_stride) {
-    // One for each panel would compete with B itself for the way to L2.
-    __builtin_prefetch(ahead_, 0, 2);
-    ahead_ += step_;
-    // Panels often lie a multiple of 4 KiB apart, and Intel's L2 is slow to give such lines at
-    // once. So each panel comes at a distance of its own.
-    TC_UNROLL
-    for (int p = 1; p < kPanels; ++p) __builtin_prefetch(b + p * panel_stride + (1 + p) * kPanel);
+  /// Calls `add(b, k)` for so many `rows` from `b` on, where `k` moves on by `a_stride`.
+  HWY_INLINE void take(const float*& b, int64_t rows, int64_t k, const auto& a_stride,
+                       const auto& add) {
+    const float* const end = b + rows * kRowWords;
+    // With AVX2, counting for each row takes more instructions than Intel's cores can issue.
+    if constexpr (HWY_TARGET == HWY_AVX2 && kPanels == 1 && kRows >= kTileRows - 1) {
+      const float* const last = b + (a_stride == 1 ? rows & -4 : 0) * kRowWords;
+      for (; b != last; b += 4 * kRowWords, k += 4, ahead_ += 4 * step_) {
+        asm("" : "+r"(k));
+        TC_UNROLL
+        for (int i = 0; i < 4; ++i) {
+          if (i % 2 == 0) __builtin_prefetch(ahead_ + i * step_, 0, 2);
+          add(b + i * kRowWords, k + i);
+        }
+      }
+    }
+    for (; b != end; b += kRowWords, k += a_stride, ahead_ += step_) {
+      asm("" : "+r"(k));  // One index for all rows, which GCC would turn into a pointer each.
+      // One of these for each panel would compete with B itself for the way to L2.
+      __builtin_prefetch(ahead_, 0, 2);
+      stagger(b);
+      add(b, k);
+    }
   }
 
  private:
-  const float* ahead_;
-  int64_t step_;
+  /// Panels often lie a multiple of 4 KiB apart, and Intel's L2 is slow to give such lines at once.
+  /// So each panel is fetched at a distance of its own, by the registers that address it anyway.
+  HWY_INLINE void stagger([[maybe_unused]] const float* b) const {
+#if HWY_TARGET == HWY_AVX3
+    if constexpr (kPanels > 1) asm("prefetcht0 128(%0,%1,4)" : : "r"(b), "r"(panel_stride_));
+    if constexpr (kPanels > 2) asm("prefetcht0 192(%0,%1,8)" : : "r"(b), "r"(panel_stride_));
+    if constexpr (kPanels > 3) asm("prefetcht0 256(%0,%1)" : : "r"(b), "r"(12 * panel_stride_));
+#endif
+  }
+
+  int64_t panel_stride_;
+  InMemory<kPanels == 4, int64_t> step_;
+  const char* ahead_;
 };
 
 template <int kRows>
