@@ -26,6 +26,8 @@ constexpr int64_t kFloat = sizeof(float);
 constexpr int64_t kSpan = 256;
 // Packing a span costs about as much as a tile does.
 constexpr int64_t kBlockTiles = 48;
+// However small, a tile takes as long as this many operations.
+constexpr int64_t kTileCost = 30'000;
 // exp gives exactly 0 this far below the top.
 constexpr float kUnderflow = 105;
 constexpr float kInfinity = std::numeric_limits<float>::infinity();
@@ -52,12 +54,13 @@ bool is_monotonic(const Expr& score) {
   return true;
 }
 
-/// The factor, if `score` is its input 0 times a constant, plus its input 1 if it is `shifted`.
-std::optional<float> linear_factor(const Expr& score, bool shifted) {
+/// The factor, if `score` is its input 0 times a constant, plus its `shifts` other inputs in order.
+std::optional<float> linear_factor(const Expr& score, int shifts) {
   const Expr product = Expr::input(0, DType::float32);
-  const Expr shift = Expr::input(1, DType::float32);
-  const auto matches = [&](const Expr& scaled) {
-    return shifted ? score == scaled + shift || score == shift + scaled : score == scaled;
+  const auto matches = [&](Expr sum) {
+    if (shifts == 1 && score == Expr::input(1, DType::float32) + sum) return true;
+    for (int i = 1; i <= shifts; ++i) sum = sum + Expr::input(i, DType::float32);
+    return score == sum;
   };
   if (matches(product)) return 1;
   const auto constant = std::ranges::find(score.code(), Fn::constant, &Instruction::fn);
@@ -115,8 +118,11 @@ class Attender {
     for (const auto& [fn, dtype, args, payload] : score.code()) {
       if (fn == Fn::input && payload > 0) sizes_[kFirstExtra + payload - 1] = size_of(dtype);
     }
-    const bool shifted = layouts.extras.size() == 1 && layouts.extras[0].strides.back() == 1;
-    if (shifted || layouts.extras.empty()) factor_ = linear_factor(score, shifted);
+    const auto in_rows = [](const Layout& extra) { return extra.strides.back() == 1; };
+    if (layouts.extras.size() <= LinearScore().shifts.size() &&
+        std::ranges::all_of(layouts.extras, in_rows)) {
+      factor_ = linear_factor(score, count(layouts.extras));
+    }
     if (by_rows_) {
       tiles_ = std::clamp(threads / batch_.numel(), ceil_div(queries_, RowProducts::kMostRows),
                           queries_);
@@ -124,7 +130,8 @@ class Attender {
     row_blocks_ = even_row_blocks(tiles_, kBlockTiles, batch_.numel(), threads);
     blocks_ = batch_.numel() * row_blocks_;
     // The softmax and the packing cost about as much again as the products of a small head.
-    tasks_ = std::clamp<int64_t>(2 * flops() / kTaskFlops, 1, blocks_);
+    const int64_t cost = 2 * flops() + batch_.numel() * tiles_ * kTileCost;
+    tasks_ = std::clamp<int64_t>(cost / kTaskFlops, 1, blocks_);
     if (by_rows_) tasks_ = task_count(blocks_, flops() / 2 / blocks_ * kFloat);
   }
 
@@ -238,11 +245,10 @@ class Attender {
       multiply_keys(block, scores, rows, span);
       if (rows.end + kTileRows <= queries_) prefetch_queries(block, rows.end);
       LinearScore linear{factor_.value_or(1)};
-      if (!factor_) {
-        apply_score(block, scores, rows, span);
-      } else if (count(planes_) > kFirstExtra) {
-        linear.shifts = block.planes[kFirstExtra].from(rows.begin, span.begin, kFloat).as<float>();
-        linear.row_stride = block.planes[kFirstExtra].row_stride;
+      if (!factor_) apply_score(block, scores, rows, span);
+      for (int i = kFirstExtra; factor_ && i < count(planes_); ++i) {
+        const Plane shift = block.planes[i].from(rows.begin, span.begin, kFloat);
+        linear.shifts[i - kFirstExtra] = {shift.as<float>(), shift.row_stride};
       }
       softmax_.absorb({block.scores, span_, span.size()}, linear,
                       {out.as<float>(), out.row_stride, first ? 0 : width_},

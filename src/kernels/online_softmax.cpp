@@ -3,7 +3,6 @@
 
 #include <cmath>
 
-#include "kernels/microkernel.h"
 #include "kernels/targets.h"
 
 #undef HWY_TARGET_INCLUDE
@@ -37,10 +36,13 @@ void absorb(const FloatRows& scores, const LinearScore& linear, const FloatRows&
     float* row = scores.data + r * scores.stride;
     const F factor = splat(linear.factor);
     const auto scaled = [=](auto place) HWY_ATTR { return place.load(row) * factor; };
-    const float* shifts = linear.shifts + r * linear.row_stride;
-    const auto shifted = [=](auto place) HWY_ATTR { return scaled(place) + place.load(shifts); };
-    tops[r] = std::max(states[r].top, shifts != nullptr ? score_row(row, scores.columns, shifted)
-                                                        : score_row(row, scores.columns, scaled));
+    const float* first = linear.shifts[0].data + r * linear.shifts[0].row_stride;
+    const float* second = linear.shifts[1].data + r * linear.shifts[1].row_stride;
+    const auto once = [=](auto place) HWY_ATTR { return scaled(place) + place.load(first); };
+    const auto twice = [=](auto place) HWY_ATTR { return once(place) + place.load(second); };
+    tops[r] = std::max(states[r].top, second != nullptr  ? score_row(row, scores.columns, twice)
+                                      : first != nullptr ? score_row(row, scores.columns, once)
+                                                         : score_row(row, scores.columns, scaled));
   }
   for (int64_t r = 0; r < rows; ++r) {
     RunningSoftmax& state = states[r];

@@ -1,9 +1,10 @@
 // The row operations of a softmax that sees its row a block at a time.
 #pragma once
 
+#include <array>
 #include <limits>
 
-#include "base/integers.h"
+#include "kernels/microkernel.h"
 
 namespace tilecast {
 
@@ -18,11 +19,10 @@ struct FloatRows {
   int64_t columns;
 };
 
-/// A score as its product times `factor`, plus its element of `shifts` if that has data.
+/// A score as its product times `factor`, plus its element of each of `shifts` that has data.
 struct LinearScore {
   float factor = 1;
-  const float* shifts = nullptr;
-  int64_t row_stride = 0;
+  std::array<Addend, 2> shifts;
 };
 
 struct OnlineSoftmax {

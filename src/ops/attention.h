@@ -2,6 +2,7 @@
 #pragma once
 
 #include "kernels/attention.h"
+#include "layout/axes.h"
 #include "ops/op.h"
 
 namespace tilecast {
@@ -26,6 +27,10 @@ struct Attention {
   }
   void infer(Inference& in) const;
   Operand prepare(Call& call) const;
+  /// Masks and biases are read a row of keys at a time.
+  static Dims wish(int input, int rank, const Dims& /*order*/) {
+    return input >= kOwnInputs ? iota(rank) : Dims{};
+  }
   static int whole_axes(const Inference& /*in*/, int input) {
     return input == 1 || input == 2 ? 2 : 1;
   }

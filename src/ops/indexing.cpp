@@ -85,7 +85,7 @@ Lookup lookup_of(const Call& call, const Operand& plain, const Places& places,
 }
 
 Operand gather(Call& call, const Places& places, const IndexedAxis& axis) {
-  const Operand out = call.allocate(iota(places.table.rank()));
+  const Operand out = call.allocate(call.wish_or(iota(places.table.rank())));
   call.schedule.launch(
       call.schedule.backend().gather(lookup_of(call, out, places, axis), size_of(out.dtype)),
       {out, places.table, places.indices});

@@ -1,6 +1,8 @@
 // Operators that only change a layout, and those that read one.
 #pragma once
 
+#include <algorithm>
+
 #include "layout/axes.h"
 #include "ops/op.h"
 
@@ -12,9 +14,15 @@ struct ViewOfFirstInput {
   static bool moves(int input) { return input == 0; }
 };
 
+/// The one wish that passes through a change of rank.
+inline Dims row_major_if(const Dims& order, int rank) {
+  return !order.empty() && std::ranges::is_sorted(order) ? iota(rank) : Dims{};
+}
+
 /// Keeps the row-major order of the elements. It copies only where strides cannot express that.
 struct Reshaping : ViewOfFirstInput {
   static Operand prepare(Call& call);
+  static Dims wish(int /*input*/, int rank, const Dims& order) { return row_major_if(order, rank); }
 };
 
 /// Inputs: data, shape. One size may be -1, for what is left.
@@ -91,6 +99,7 @@ struct Expand : ViewOfFirstInput {
   static constexpr std::string_view kName = "Expand";
   static void infer(Inference& in);
   static Operand prepare(Call& call);
+  static Dims wish(int /*input*/, int rank, const Dims& order) { return row_major_if(order, rank); }
 };
 
 /// The sizes of the axes from `start` up to `end`, which are clamped; or their product.

@@ -59,3 +59,15 @@ def test_few_queries_over_a_long_cache_on_any_number_of_threads(noise, heads, qu
     y = g.Attention(*(g.input(x) for x in (q, k, v, bias)))
     check(g, {y: attend(q, k, v, bias)})
     assert_same_bits(*(load(g.model(y), threads=n).run(g.feeds) for n in (1, 8)))
+
+
+@pytest.mark.parametrize("length", [5, 300])
+def test_a_bias_by_relative_position_and_a_mask(rng, noise, length):
+    g = Graph()
+    q, k, v = noise(2, 3, length, 16), noise(2, 3, 16, length), noise(2, 3, length, 16)
+    table, buckets = noise(32, 3), rng.integers(0, 32, (length, length))
+    mask = as_bias(np.tri(length))
+    bias = g.Transpose(g.Gather(table, g.input(buckets)), perm=[2, 0, 1])
+    scores = g.Add(g.Add(g.Div(g.MatMul(g.input(q), g.input(k)), 4.0), bias), g.input(mask))
+    y = g.MatMul(g.Softmax(scores), g.input(v))
+    check(g, {y: ref.softmax(q @ k / 4 + table[buckets].transpose(2, 0, 1) + mask) @ v})
