@@ -176,6 +176,7 @@ Tensor Schedule::value(const Operand& operand) const {
 }
 
 Operand Schedule::derive(const Op& op, const Operand& weights) {
+  if (!can_derive(weights)) return call(op, {weights});
   return constant(derived_->get(op, value(weights), threads_));
 }
 

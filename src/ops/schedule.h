@@ -147,7 +147,7 @@ class Schedule {
   bool can_derive(const Operand& weights) const {
     return derived_ != nullptr && buffers_[weights.buffer].kind == Buffer::Kind::constant;
   }
-  /// `op` of such weights, as a constant.
+  /// `op` of such weights, as a constant. Of any others it is made in every run.
   Operand derive(const Op& op, const Operand& weights);
   /// `weights` as contiguous `dtype` on the device. Constant ones are converted once for all plans.
   Operand dense_weights(const Operand& weights, DType dtype);

@@ -91,12 +91,10 @@ bool launch_winograd(Schedule& schedule, const Product& product, const WindowGeo
   const Operand filters =
       schedule.reshape(operands[2], {operands[2].shape()[1], 9, image.shape()[1], kPanel});
   std::vector<Operand> all(operands.begin(), operands.end());
-  const auto made_by = [&](const Op& op) {
-    return constant ? schedule.derive(op, filters) : schedule.call(op, {filters});
-  };
-  all[2] = made_by(form.int16 ? Op(QuantizeFilters{}) : Op(TransformFilters{form.m}));
+  all[2] =
+      schedule.derive(form.int16 ? Op(QuantizeFilters{}) : Op(TransformFilters{form.m}), filters);
   all.push_back(filters);
-  all.push_back(made_by(ChannelImportance{}));
+  all.push_back(schedule.derive(ChannelImportance{}, filters));
   Epilogue split(epilogue, product.extras);
   const InPlace in_place = in_place_of(split);
   const Winograd winograd{form,      image.layout,   window,

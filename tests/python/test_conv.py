@@ -33,6 +33,7 @@ CONVS = {
     "1x7": ((1, 20, 5, 17), 20, (1, 7), {"pads": [0, 3, 0, 3]}),
     "grouped": ((2, 12, 8, 7), 15, (3, 3), {"group": 3, **SAME}),
     "grouped_wide": ((1, 64, 6, 7), 80, (3, 3), {"group": 2, **SAME}),
+    "narrow_groups": ((2, 40, 6, 9), 40, (3, 3), {"group": 10, **SAME}),
     "grouped_1x1": ((1, 24, 5, 5), 36, (1, 1), {"group": 4}),
     "one_filter_a_group": ((1, 24, 5, 5), 8, (3, 3), {"group": 8}),
     "depthwise": ((2, 40, 13, 15), 40, (3, 3), {"group": 40, **SAME}),
@@ -111,14 +112,41 @@ def test_random_geometry(rng, noise, seed):
     check_conv(noise, (2, group * channels, *sizes), group * filters, kernel, attributes)
 
 
+def check_windows(rng, noise, side, step, seed, groups, inputs, outputs):
+    pads = rng.integers(0, side // 2 + 1 if seed % 2 else side + 2, 4)
+    shape = (2, groups * inputs, *side + rng.integers(0, [12, 40]))
+    attributes = {"group": groups, "strides": [1 + seed // 3, step], "pads": pads.tolist()}
+    check_conv(noise, shape, groups * outputs, (side, side), attributes, constant=seed != 2)
+
+
 @pytest.mark.parametrize("seed", range(6))
 @pytest.mark.parametrize(("side", "step"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
 def test_depthwise_windows(rng, noise, side, step, seed):
-    pads = rng.integers(0, side // 2 + 1 if seed % 2 else side + 2, 4)
-    height, width = side + rng.integers(0, [12, 40])
-    channels = int(rng.choice([2, 16, 24, 50]))
-    attributes = {"group": channels, "strides": [1 + seed // 3, step], "pads": pads.tolist()}
-    check_conv(noise, (2, channels, height, width), channels, (side, side), attributes)
+    check_windows(rng, noise, side, step, seed, int(rng.choice([2, 16, 24, 50])), 1, 1)
+
+
+@pytest.mark.parametrize("seed", range(4))
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize(
+    ("inputs", "outputs"), [(2, 2), (4, 4), (8, 8), (16, 16), (32, 32), (1, 16), (5, 8), (7, 32)]
+)
+def test_narrow_groups(rng, noise, inputs, outputs, step, seed):
+    check_windows(rng, noise, 3, step, seed, int(rng.choice([2, 3, 8, 11])), inputs, outputs)
+
+
+@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize(("side", "step"), [(3, 1), (3, 2), (7, 2)])
+def test_stems(rng, noise, side, step, seed):
+    check_windows(rng, noise, side, step, seed, 1, 1 + seed % 4, int(rng.choice([16, 32, 48, 96])))
+
+
+@pytest.mark.parametrize("width", [2, 4, 8, 16])
+def test_a_nan_stays_in_its_group(noise, width):
+    x, w = noise(1, 48, 6, 9), noise(48, width, 3, 3) / 8
+    x[0, 17, 2, 3] = np.nan
+    g = Graph()
+    attributes = {"group": 48 // width, **SAME}
+    check(g, {g.Conv(g.input(x), w, **attributes): ref.conv(x, w, **attributes)}, LONG_SUM)
 
 
 @pytest.mark.parametrize("channels", [3, 8])
@@ -133,7 +161,7 @@ def test_long_lines_of_shallow_tiles(noise, channels, filters):
 
 
 @each_epilogue
-@pytest.mark.parametrize("name", ["1x1", "1x1_one_pixel", "3x3_deep", "grouped", "depthwise", "1d"])
+@pytest.mark.parametrize("name", ["1x1", "1x1_one_pixel", "3x3_deep", "stem", "grouped", "narrow_groups", "depthwise", "1d"])
 def test_epilogue(noise, name, epilogue):
     g = Graph()
     y, v = add_conv(g, noise, *CONVS[name])
