@@ -269,7 +269,7 @@ void copy_typed(const Plane& to, const Plane& from, int64_t rows, int64_t column
   if (dense_rows && from.column_stride == 1) {
     copy_rows(to.data, to.row_stride * kSize, from.data, from.row_stride * kSize, rows,
               columns * kSize);
-  } else if (dense_rows && from.column_stride == 0) {
+  } else if (dense_rows && from.column_stride == 0 && columns > 4) {
     for (int64_t row = 0; row < rows; ++row) {
       std::fill_n(to.as<T>() + row * to.row_stride, columns, from.as<T>()[row * from.row_stride]);
     }

@@ -69,8 +69,8 @@ struct Spread {
   }
 };
 
-/// Neighbouring square windows, with their sums in registers. If `kFull`, all kPixels of them
-/// exist and no more than half of one lies in the padding.
+/// Neighbouring windows that are kSide wide, with their sums in registers. If `kFull`, all kPixels
+/// of them exist and no more than half of one lies in the padding.
 template <class Reader, int kSide, int kStep, bool kFull, class Place>
 class Windows {
  public:
@@ -99,7 +99,7 @@ class Windows {
       for_each_index(sums, [&](F& sum, int /*i*/, int v) TC_LAMBDA { sum = biases[v]; });
       const int64_t top = band.top + line * band.row_step;
 #pragma GCC unroll 1
-      for (int row = 0; row < kSide; ++row) {
+      for (int64_t row = 0; row < band.window_rows; ++row) {
         const int64_t y = top + row;
         const bool real = static_cast<std::uint64_t>(y) < static_cast<std::uint64_t>(band.height);
         const float* pixels =
@@ -108,8 +108,8 @@ class Windows {
         Reader reader = start;
 #pragma GCC unroll 1
         for (int64_t turn = 0; turn < reader.depth(); ++turn) {
-          add_row(sums, filters, (turn * kSide + row) * kSide * kPanel, reader, here, pixels,
-                  stride, inside);
+          add_row(sums, filters, (turn * band.window_rows + row) * kSide * kPanel, reader, here,
+                  pixels, stride, inside);
           pixels += reader.advance() * real;
         }
       }
@@ -194,30 +194,33 @@ void run_band(const SlidingBand& band) {
   }
 }
 
-template <class Reader>
-SlidingFunction of_side_three(int64_t step) {
-  return step == 1 ? run_band<Reader, 3, 1> : step == 2 ? run_band<Reader, 3, 2> : nullptr;
+template <class Reader, int kSide>
+SlidingFunction of_step(int64_t step) {
+  return step == 1 ? run_band<Reader, kSide, 1> : step == 2 ? run_band<Reader, kSide, 2> : nullptr;
 }
 
 SlidingFunction sliding_function(int64_t side, int64_t step, Group group) {
   if (group.is_depthwise()) {
-    if (step == 1 && side == 5) return run_band<Own, 5, 1>;
-    if (step == 2 && side == 5) return run_band<Own, 5, 2>;
-    if (step == 1 && side == 7) return run_band<Own, 7, 1>;
-    return side == 3 ? of_side_three<Own>(step) : nullptr;
+    switch (side) {
+      case 1: return of_step<Own, 1>(step);
+      case 3: return of_step<Own, 3>(step);
+      case 5: return of_step<Own, 5>(step);
+      case 7: return of_step<Own, 7>(step);
+      default: return nullptr;
+    }
   }
   // With narrower vectors, the matrix engine is as fast from one panel on.
   if constexpr (kLanes == kPanel) {
     if (group.outputs % (2 * kLanes) == 0) {
       if (step == 2 && side == 7) return run_band<Shared<2>, 7, 2>;
-      if (side == 3) return of_side_three<Shared<2>>(step);
+      if (side == 3) return of_step<Shared<2>, 3>(step);
     }
   }
   if constexpr (kLanes > 1) {
     if (side != 3 || (kLanes < kPanel && group.outputs >= kPanel)) return nullptr;
-    if (group.outputs % kLanes == 0) return of_side_three<Shared<1>>(step);
+    if (group.outputs % kLanes == 0) return of_step<Shared<1>, 3>(step);
     if (group.inputs == group.outputs && kLanes % group.inputs == 0) {
-      return of_side_three<Spread>(step);
+      return of_step<Spread, 3>(step);
     }
   }
   return nullptr;

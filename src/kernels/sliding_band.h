@@ -19,8 +19,9 @@ struct SlidingBand {
   Group group;
 
   int64_t top, left;  ///< Of the first window, which may lie in the padding.
-  int64_t row_step;   ///< Between the windows of successive lines.
-  int64_t lines;      ///< Of the result.
+  int64_t window_rows;
+  int64_t row_step;  ///< Between the windows of successive lines.
+  int64_t lines;     ///< Of the result.
   int64_t line_pixels;
   int64_t first_channel;  ///< Of the result. It starts a panel.
 
@@ -31,7 +32,7 @@ struct SlidingBand {
 
 using SlidingFunction = void (*)(const SlidingBand&);
 
-/// For square windows that lie `step` pixels apart; null if there is none.
+/// For windows that are `side` pixels wide and `step` apart; null if there is none.
 SlidingFunction sliding_function(int64_t side, int64_t step, Group group);
 
 }  // namespace tilecast

@@ -29,7 +29,8 @@ class Filterer {
         depth_(d_.group.inputs * product(d_.window.kernel)),
         lines_(d_.window.output[0]) {
     const int64_t images = d_.image.shape[0];
-    const int64_t worthwhile = std::max<int64_t>(1, kCost * flops() / kTaskFlops);
+    const int64_t worthwhile =
+        std::max(task_count(d_.c.numel(), sizeof(float)), kCost * flops() / kTaskFlops);
     const int64_t team = std::min<int64_t>(threads, worthwhile);
     // The products on either side of a small, deep image share out its channels too.
     const bool deep = channels_ > 8 * d_.c.shape[1];
@@ -67,6 +68,7 @@ class Filterer {
                      .group = d_.group,
                      .top = lines.begin * window.strides[0] - window.pads_before[0],
                      .left = -window.pads_before[1],
+                     .window_rows = window.kernel[0],
                      .row_step = window.strides[0],
                      .lines = lines.size(),
                      .line_pixels = window.output[1],
@@ -97,8 +99,7 @@ class Filterer {
 }  // namespace
 
 bool has_sliding_kernel(const WindowGeometry& window, Group group) {
-  return window.dilations == Dims{1, 1} && window.kernel[0] == window.kernel[1] &&
-         group.inputs > 0 && group.outputs > 0 &&
+  return window.dilations == Dims{1, 1} &&
          sliding_function(window.kernel[1], window.strides[1], group) != nullptr;
 }
 

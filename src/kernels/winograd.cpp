@@ -82,8 +82,9 @@ class Convolver {
       const Range columns = block_part(columns_, kTileColumns, block);
       const int64_t next = (block + 1 < blocks.end ? block + 1 : blocks.begin) * kTileColumns;
       multiply(sums, inputs, task.operand<float>(kTransformed), tiles.size(), columns, next);
-      for (int64_t i = 0; i < tiles.size(); ++i) {
-        emit(places[i], sums + i * kTileColumns, columns, task);
+      for (int64_t i = 0, run = 0; i < tiles.size(); i += run) {
+        run = std::min(tiles.size() - i, across_ - (tiles.begin + i) % across_);
+        emit(std::span(places).subspan(i, run), sums + i * kTileColumns, columns, task);
       }
     }
   }
@@ -174,25 +175,36 @@ class Convolver {
     }
   }
 
-  /// Writes one tile's outputs, with the epilogue.
-  void emit(const Place& place, const float* sums, Range columns, const Task& task) const {
-    const int64_t height = w_.window.output[0];
-    const int64_t width = w_.window.output[1];
-    const int64_t first = (place.image * height + place.y) * width + place.x;
-    const int64_t line_count = std::min(m_, height - place.y);
+  int64_t pixel_at(const Place& place, int64_t line) const {
+    return (place.image * w_.window.output[0] + place.y + line) * w_.window.output[1] + place.x;
+  }
+  Epilogue::Planes planes_at(int64_t pixel, Range columns, const Task& task) const {
+    return epilogue_.planes_at(task.data[kC], w_.c, task.data + kFirstExtra, w_.extras, pixel,
+                               columns.begin);
+  }
+
+  /// Writes the outputs of tiles that lie side by side, with the epilogue.
+  void emit(std::span<const Place> places, const float* sums, Range columns,
+            const Task& task) const {
+    const int64_t line_count = std::min(m_, w_.window.output[0] - places[0].y);
     std::array<Tile, 4> lines;
-    std::array<Epilogue::Planes, 4> planes;
-    for (int64_t y = 0; y < line_count; ++y) {
-      planes[y] = epilogue_.planes_at(task.data[kC], w_.c, task.data + kFirstExtra, w_.extras,
-                                      first + y * width, columns.begin);
-      lines[y].rows = std::min(m_, width - place.x);
-      lines[y].columns = columns.size();
-      epilogue_.configure(lines[y], planes[y].data(), true, true);
+    int64_t pixels = 0;
+    for (const Place& place : places) {
+      const int64_t width = std::min(m_, w_.window.output[1] - place.x);
+      for (int64_t y = 0; y < line_count; ++y) {
+        lines[y].rows = width;
+        lines[y].columns = columns.size();
+        epilogue_.configure(lines[y], planes_at(pixel_at(place, y), columns, task).data(), true,
+                            true);
+        if (!place.tame) convolve_directly(lines[y], pixel_at(place, y), columns, task);
+      }
+      if (place.tame) transforms_.output(sums, sum_stride_, std::span(lines).first(line_count));
+      sums += kTileColumns;
+      pixels += width;
     }
-    if (place.tame) transforms_.output(sums, sum_stride_, std::span(lines).first(line_count));
     for (int64_t y = 0; y < line_count; ++y) {
-      if (!place.tame) convolve_directly(lines[y], first + y * width, columns, task);
-      epilogue_.finish(planes[y].data(), lines[y].rows, columns.size(), task.scratch + own_bytes());
+      epilogue_.finish(planes_at(pixel_at(places[0], y), columns, task).data(), pixels,
+                       columns.size(), task.scratch + own_bytes());
     }
   }
 

@@ -2,9 +2,9 @@
 #include "ops/conv.h"
 
 #include "kernels/matrix_engine.h"
-#include "kernels/sliding_conv.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
+#include "ops/narrow_conv.h"
 #include "ops/quantize.h"
 #include "ops/schedule.h"
 #include "ops/winograd.h"
@@ -97,21 +97,6 @@ std::optional<Operand> unpacked_matrices(const Conv& op, const Call& call, Form 
   return call[1].with(columns->permuted({0, 2, 1}));
 }
 
-/// The filters in panels. Only the direct dot product reads 16-bit floats, so they are widened
-/// beforehand for any `other` kernel and wherever Winograd may be chosen.
-Operand panels_of(const Conv& op, Call& call, bool other, const WindowGeometry& window) {
-  Schedule& schedule = call.schedule;
-  if (op.packed_shape.empty()) {
-    schedule.note("the weights are not constant, and are packed in every run");
-    return schedule.call(PackFilters{op.groups}, {call[1]});
-  }
-  const bool winograd =
-      op.groups == 1 && window.kernel == Dims{3, 3} && product(window.strides) == 1;
-  if (call.dtype(1) == DType::float32 || (!other && !winograd)) return call[1];
-  const Elementwise widen{Expr::input(0, call.dtype(1)).cast(DType::float32)};
-  return schedule.derive(widen, call[1]);
-}
-
 /// An operand of the epilogue as [groups, pixels, channels].
 Operand as_extra(Schedule& schedule, const Operand& operand, const Dims& shape, int64_t groups) {
   const Operand full = operand.with(operand.layout.broadcast_to(shape));
@@ -119,65 +104,6 @@ Operand as_extra(Schedule& schedule, const Operand& operand, const Dims& shape, 
     return full.with(*rows);
   }
   return as_extra(schedule, schedule.to_order(full, channels_last(shape.size())), shape, groups);
-}
-
-/// The panels of each group as those of one matrix, with rows by channel and then by tap.
-struct JoinGroups {
-  static constexpr std::string_view kName = "JoinGroups";
-  Dims filters;
-
-  void attributes(Attributes& visit) { visit("filters", filters); }
-  void infer(Inference& in) const {
-    in.set_shape(panel_shape({product(filters.slice(1, filters.size())), filters[0]}));
-  }
-  Operand prepare(Call& call) const {
-    Schedule& schedule = call.schedule;
-    const Dims& panels = call[0].shape();
-    const int64_t groups = panels[0];
-    const int64_t channels = filters[1];
-    const int64_t taps = panels[2] / channels;
-    const bool by_channel = packs_by_channel(to_shape(filters), groups);
-    const Operand split = schedule.reshape(
-        call[0],
-        {groups, panels[1], by_channel ? channels : taps, by_channel ? taps : channels, kPanel});
-    const Operand padded = schedule.reshape(
-        split.with(split.layout.permuted(by_channel ? Dims{2, 3, 0, 1, 4} : Dims{3, 2, 0, 1, 4})),
-        {panels[2], groups, panels[1] * kPanel});
-    const Operand matrix = schedule.reshape(
-        padded.with(padded.layout.sliced(2, 0, filters[0] / groups)), {panels[2], filters[0]});
-    return copy_into_panels(schedule, matrix, 0);
-  }
-};
-
-Group group_of(const Shape& filters, int64_t groups) {
-  return {filters[1].value(), filters[0].value() / groups};
-}
-
-/// Whether the matrix engine's taps would be short, or its tiles narrow, and the sliding kernel can
-/// take its place.
-bool slides(const Conv& op, const Shape& filters, const WindowGeometry& window) {
-  const Group group = group_of(filters, op.groups);
-  const bool narrow = op.groups > 1 && group.outputs <= 2 * kPanel;
-  return (narrow || packs_by_channel(filters, op.groups)) && op.int16_depth == 0 &&
-         has_sliding_kernel(window, group);
-}
-
-Operand prepare_sliding(const Conv& op, Call& call, const Shape& filters,
-                        const WindowGeometry& window) {
-  Schedule& schedule = call.schedule;
-  const Group group = group_of(filters, op.groups);
-  const Operand image = op.groups > 1 ? schedule.contiguous_along(call[0], 1) : call[0];
-  Operand panels = panels_of(op, call, true, window);
-  if (op.groups > 1 && !group.is_depthwise()) {
-    panels = schedule.derive(JoinGroups{numbers_of(filters)}, panels);
-  }
-  Product product;
-  std::vector<Operand> operands;
-  const Operand out = arrange_result(call, image, panels, 1, product, operands);
-  schedule.launch(sliding_kernel({image.layout, window, group, product.c, product.extras},
-                                 {op.epilogue, product.extras}, schedule.threads()),
-                  operands);
-  return out;
 }
 
 }  // namespace
@@ -206,6 +132,16 @@ Shape conv_shape(const Inference& in, const Window& window, const Shape& filters
          filters[1] * groups, in.describe(0), image[1]);
   }
   return Shape{image[0], filters[0]} + pixels;
+}
+
+Operand filter_panels(const Conv& op, Call& call, bool as_float32) {
+  Schedule& schedule = call.schedule;
+  if (op.packed_shape.empty()) {
+    schedule.note("the weights are not constant, and are packed in every run");
+    return schedule.call(PackFilters{op.groups}, {call[1]});
+  }
+  if (call.dtype(1) == DType::float32 || !as_float32) return call[1];
+  return schedule.derive(Elementwise{Expr::input(0, call.dtype(1)).cast(DType::float32)}, call[1]);
 }
 
 void arrange_pixels(const Layout& image, const WindowGeometry& window, int64_t groups,
@@ -265,7 +201,7 @@ Operand Conv::prepare(Call& call) const {
   const int64_t batch = form == Form::depthwise ? 1 : groups;
   const WindowGeometry geometry =
       window.geometry(call, numbers_of(filters.slice(2, filters.size())));
-  if (slides(*this, filters, geometry)) return prepare_sliding(*this, call, filters, geometry);
+  if (const auto out = prepare_narrow(*this, call, numbers_of(filters), geometry)) return *out;
 
   const std::optional<Operand> matrices = unpacked_matrices(*this, call, form, geometry);
   Product product{.combine = form == Form::depthwise ? Combine::depthwise : Combine::dot,
@@ -273,11 +209,14 @@ Operand Conv::prepare(Call& call) const {
                   .int16_depth = int16_depth};
   const Operand image = arrange_image(schedule, call[0], geometry, form, batch, product);
   std::vector<Operand> operands;
+  // Narrower groups have too few products to repay the transforms.
+  const bool winograd = form == Form::by_pixel && int16_depth == 0 && suits_winograd(geometry) &&
+                        (groups == 1 || filters[0].value() / groups > 2 * kPanel);
+  // Only the direct dot product reads 16-bit floats.
   const Operand weights =
-      matrices ? *matrices : panels_of(*this, call, form == Form::depthwise, geometry);
+      matrices ? *matrices : filter_panels(*this, call, form == Form::depthwise || winograd);
   const Operand out = arrange_result(call, image, weights, batch, product, operands);
-  if (form == Form::by_pixel && groups == 1 && int16_depth == 0 &&
-      launch_winograd(schedule, product, geometry, epilogue, operands, int16_winograd))
+  if (winograd && launch_winograd(schedule, product, geometry, epilogue, operands, int16_winograd))
     return out;
   launch_product(schedule, form == Form::depthwise ? "depthwise_conv" : "conv", std::move(product),
                  epilogue, operands);

@@ -61,6 +61,9 @@ bool packs_by_channel(const Shape& filters, int64_t groups);
 /// The shape of the convolution of input 0, before any epilogue.
 Shape conv_shape(const Inference& in, const Window& window, const Shape& filters, int64_t groups);
 
+/// Input 1 of `op` in panels. Those of 16-bit floats stay so unless `as_float32`.
+Operand filter_panels(const Conv& op, Call& call, bool as_float32);
+
 /// Sets the product's A to the windows of `image`, whose channels are contiguous. Pixels beyond it
 /// read as `outside`.
 void arrange_pixels(const Layout& image, const WindowGeometry& window, int64_t groups,

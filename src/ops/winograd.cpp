@@ -1,6 +1,8 @@
 // The Winograd path of a convolution.
 #include "ops/winograd.h"
 
+#include <ranges>
+
 #include "expr/formulas.h"
 #include "kernels/quantize.h"
 #include "kernels/winograd.h"
@@ -77,29 +79,40 @@ bool suits_winograd(const WindowGeometry& window) {
 
 bool launch_winograd(Schedule& schedule, const Product& product, const WindowGeometry& window,
                      const Expr& epilogue, std::span<const Operand> operands, bool may_quantize) {
-  const Operand& image = operands[1];
-  if (!schedule.algorithms().winograd || !suits_winograd(window) || image.layout.numel() == 0 ||
-      count(operands) + 2 > kMaxOperands) {
+  const Layout& image = operands[1].layout;
+  if (!schedule.algorithms().winograd || image.numel() == 0 || count(operands) + 2 > kMaxOperands) {
     return false;
   }
+  const int64_t groups = product.c.shape[0];
+  const int64_t channels = image.shape[1] / groups;
   const bool constant = schedule.can_derive(operands[2]);
-  const WinogradForm form = best_winograd_form(image.shape(), window, product.c.shape.back(),
-                                               constant, may_quantize && constant && int16_gains());
+  const WinogradForm form =
+      best_winograd_form(image.sliced(1, 0, channels).shape, window, product.c.shape.back(),
+                         constant, may_quantize && constant && int16_gains());
   if (may_quantize && !form.int16) schedule.note("at this size it is faster in float32");
   if (form.m == 0) return false;
 
-  const Operand filters =
-      schedule.reshape(operands[2], {operands[2].shape()[1], 9, image.shape()[1], kPanel});
-  std::vector<Operand> all(operands.begin(), operands.end());
-  all[2] =
-      schedule.derive(form.int16 ? Op(QuantizeFilters{}) : Op(TransformFilters{form.m}), filters);
-  all.push_back(filters);
-  all.push_back(schedule.derive(ChannelImportance{}, filters));
-  Epilogue split(epilogue, product.extras);
-  const InPlace in_place = in_place_of(split);
-  const Winograd winograd{form,      image.layout,   window,
-                          product.c, product.extras, schedule.algorithms().prefetch};
-  schedule.launch(winograd_kernel(winograd, std::move(split), schedule.threads()), all, in_place);
+  for (int64_t group = 0; group < groups; ++group) {
+    std::vector<Operand> all(operands.begin(), operands.end());
+    for (int i = 0; i < count(all); ++i) {
+      all[i].layout =
+          i == 1 ? image.sliced(1, group * channels, channels) : all[i].layout.sliced(0, group, 1);
+    }
+    Winograd winograd{
+        form, all[1].layout, window, all[0].layout, {}, schedule.algorithms().prefetch};
+    for (const Operand& extra : all | std::views::drop(Product::kFirstExtra)) {
+      winograd.extras.push_back(extra.layout);
+    }
+    const Operand filters = schedule.reshape(all[2], {all[2].shape()[1], 9, channels, kPanel});
+    all[2] =
+        schedule.derive(form.int16 ? Op(QuantizeFilters{}) : Op(TransformFilters{form.m}), filters);
+    all.push_back(filters);
+    all.push_back(schedule.derive(ChannelImportance{}, filters));
+    Epilogue split(epilogue, winograd.extras);
+    const InPlace in_place = groups == 1 ? in_place_of(split) : InPlace{};
+    schedule.launch(winograd_kernel(std::move(winograd), std::move(split), schedule.threads()), all,
+                    in_place);
+  }
   return true;
 }
 

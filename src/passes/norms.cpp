@@ -116,23 +116,81 @@ bool follows_convolution(const Node* x) {
   return false;
 }
 
+bool is_instance_norm(const Normalize& norm, const Node* x) {
+  return x->rank() >= 3 && normalize_axis(norm.axis, x->rank()) == 2 && norm.centers &&
+         !norm.adds && x->dtype() == DType::float32 && x->shape()[1].evaluable();
+}
+
 /// The rows of an instance norm then run across memory. Rather than transposing there and back, one
 /// pass takes the statistics, and the rest joins the elementwise work that follows.
 Node* split_instance_norm(const Match& m, Patch& p) {
   const Normalize& norm = *m.root()->op.as<Normalize>();
   const std::vector<Node*>& inputs = m.root()->inputs;
   Node* x = inputs[0];
-  const int rank = x->shape().size();
-  if (rank < 3 || normalize_axis(norm.axis, rank) != 2 || !norm.centers || norm.adds ||
-      x->dtype() != DType::float32 || !x->shape()[1].evaluable() || !follows_convolution(x)) {
-    return nullptr;
-  }
+  if (!is_instance_norm(norm, x) || !follows_convolution(x)) return nullptr;
   const Dim channels = x->shape()[1];
   Node* moments = p.add(Moments{norm.epsilon}, {x});
   Node* factor = p.slice(moments, 1, channels, channels * 2);
   if (inputs.size() > 1) factor = p.apply(Fn::mul, {factor, inputs[1]});
   Node* y = p.apply(Fn::mul, {p.apply(Fn::sub, {x, p.slice(moments, 1, 0, channels)}), factor});
   return inputs.size() > 2 ? p.apply(Fn::add, {y, inputs[2]}) : y;
+}
+
+/// Whether `reshape` gives the shape of `x`, or asks for it.
+bool restores(const Node* reshape, const Node* x) {
+  const auto& asked = reshape->inputs[1]->fact.elements;
+  return (reshape->rank() == x->rank() && reshape->shape() == x->shape()) ||
+         (asked && std::ranges::equal(*asked, x->shape()));
+}
+
+/// A group norm is an instance norm between two reshapes, and is split likewise. The statistics of
+/// a group follow from those of its channels.
+Rule group_norm() {
+  const Pattern image = any();
+  const Pattern grouped = op<Reshape>({image});
+  const Pattern normalized = op<Normalize>({grouped});
+  return {"instance_norm", op<Reshape>({normalized}), [=](const Match& m, Patch& p) -> Node* {
+            Node* x = m[image];
+            const Normalize& norm = *m[normalized]->op.as<Normalize>();
+            const std::span factors = std::span(m[normalized]->inputs).subspan(1);
+            const auto is_per_group = [](const Node* factor) {
+              return factor->rank() == 2 && factor->shape().back() == 1;
+            };
+            if (x->rank() < 3 || m[grouped]->rank() != 3 || !is_instance_norm(norm, m[grouped]) ||
+                !restores(m.root(), x) || m[grouped]->shape()[0] != x->shape()[0] ||
+                !std::ranges::all_of(factors, is_per_group) || !follows_convolution(x)) {
+              return nullptr;
+            }
+            const Dim batch = x->shape()[0];
+            const Dim channels = x->shape()[1];
+            const Dim groups = m[grouped]->shape()[1];
+            if (!batch.evaluable() || !channels.known() || !groups.known() || groups == 0 ||
+                channels.value() % groups.value() != 0) {
+              return nullptr;
+            }
+            const Shape by_group{batch, groups, channels / groups};
+            const auto average = [&](Node* values) {
+              return p.add(Reduce{.keeps_axes = true, .averages = true}, {values, p.list({2})});
+            };
+            const auto by_channel = [&](Node* values) {
+              return p.reshape(p.add(Expand{}, {values, p.list({batch, groups, by_group[2]})}),
+                               Shape{batch, channels} + Shape::filled(x->rank() - 2, 1));
+            };
+            Node* moments = p.add(Moments{norm.epsilon}, {x});
+            Node* means = p.reshape(p.slice(moments, 1, 0, channels), by_group);
+            Node* inverses = p.reshape(p.slice(moments, 1, channels, channels * 2), by_group);
+            Node* mean = average(means);
+            Node* variance = average(p.map({means, mean, inverses}, [](std::span<const Expr> in) {
+              return (in[0] - in[1]) * (in[0] - in[1]) + reciprocal(in[2] * in[2]);
+            }));
+            Node* factor = p.map({variance}, [](std::span<const Expr> in) {
+              return reciprocal(Expr::apply(Fn::sqrt, {in[0]}));
+            });
+            if (!factors.empty()) factor = p.apply(Fn::mul, {factor, factors[0]});
+            Node* y =
+                p.apply(Fn::mul, {p.apply(Fn::sub, {x, by_channel(mean)}), by_channel(factor)});
+            return factors.size() > 1 ? p.apply(Fn::add, {y, by_channel(factors[1])}) : y;
+          }};
 }
 
 /// A sum that no product has taken as its epilogue is made row by row inside the norm.
@@ -156,6 +214,8 @@ Rule residual() {
 }  // namespace
 
 std::vector<Rule> residual_norm_rules() { return {residual()}; }
+
+std::vector<Rule> group_norm_rules() { return {group_norm()}; }
 
 std::vector<Rule> instance_norm_rules() {
   return {{"instance_norm", op<Normalize>(), split_instance_norm}};

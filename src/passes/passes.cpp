@@ -21,6 +21,7 @@ std::vector<std::vector<Rule>> stages() {
           activation_rules(),
           scheduled_fold_rules(),
           norm_rules(),
+          group_norm_rules(),
           instance_norm_rules(),
           rotary_rules(),
           attention_rules(),

@@ -36,6 +36,7 @@ std::vector<Rule> quantized_chain_rules();
 std::vector<Rule> view_rules();
 std::vector<Rule> activation_rules();
 std::vector<Rule> norm_rules();
+std::vector<Rule> group_norm_rules();
 std::vector<Rule> instance_norm_rules();
 std::vector<Rule> attention_rules();
 std::vector<Rule> attention_mask_rules();

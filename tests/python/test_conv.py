@@ -1,5 +1,6 @@
 """Conv against float64, over each kernel family, its channel and pixel tails, and epilogues."""
 
+import itertools
 import math
 
 import numpy as np
@@ -41,6 +42,11 @@ CONVS = {
     "depthwise_7x7": ((1, 24, 9, 10), 24, (7, 7), {"group": 24, "pads": [3, 3, 3, 3]}),
     "depthwise_big_kernel": ((1, 5, 9, 10), 5, (31, 31), {"group": 5, "pads": [15] * 4}),
     "depthwise_multiplier": ((1, 7, 6, 6), 21, (3, 3), {"group": 7, **SAME}),
+    "multiplier_7x7": ((2, 9, 9, 20), 18, (7, 7), {"group": 9, "strides": [2, 2], "pads": [3] * 4}),
+    "multiplier_1d": ((2, 5, 30), 40, (4,), {"group": 5}),
+    "depthwise_11x1": ((1, 10, 14, 15), 10, (11, 1), {"group": 10, "pads": [5, 0, 5, 0]}),
+    "grouped_5x3": ((1, 32, 9, 15), 32, (5, 3), {"group": 4, "pads": [2, 1, 2, 1]}),
+    "grouped_winograd": ((2, 120, 17, 15), 150, (3, 3), {"group": 3, **SAME}),
     "1d": ((2, 20, 101), 24, (5,), {"pads": [4, 0]}),
     "1d_audio_stem": ((1, 1, 2000), 17, (400,), {"strides": [160]}),
     "1d_depthwise": ((2, 19, 50), 19, (4,), {"group": 19, "dilations": [2], "pads": [6, 0]}),
@@ -120,7 +126,7 @@ def check_windows(rng, noise, side, step, seed, groups, inputs, outputs):
 
 
 @pytest.mark.parametrize("seed", range(6))
-@pytest.mark.parametrize(("side", "step"), [(3, 1), (3, 2), (5, 1), (5, 2), (7, 1)])
+@pytest.mark.parametrize(("side", "step"), list(itertools.product([1, 3, 5, 7], [1, 2])))
 def test_depthwise_windows(rng, noise, side, step, seed):
     check_windows(rng, noise, side, step, seed, int(rng.choice([2, 16, 24, 50])), 1, 1)
 
@@ -161,7 +167,7 @@ def test_long_lines_of_shallow_tiles(noise, channels, filters):
 
 
 @each_epilogue
-@pytest.mark.parametrize("name", ["1x1", "1x1_one_pixel", "3x3_deep", "stem", "grouped", "narrow_groups", "depthwise", "1d"])
+@pytest.mark.parametrize("name", ["1x1", "1x1_one_pixel", "3x3_deep", "stem", "grouped", "narrow_groups", "grouped_winograd", "depthwise", "depthwise_multiplier", "1d"])
 def test_epilogue(noise, name, epilogue):
     g = Graph()
     y, v = add_conv(g, noise, *CONVS[name])

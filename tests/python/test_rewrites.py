@@ -353,6 +353,29 @@ def test_an_instance_norm_after_a_convolution_transposes_nothing(noise, shape, o
     assert " conv moments join_moments elementwise elementwise conv" in " ".join(["", *steps])
 
 
+@pytest.mark.parametrize("groups", [1, 3, 18])
+@pytest.mark.parametrize("form", ["operator", "exported"])
+@pytest.mark.parametrize("offset", [0, 300])
+def test_a_group_norm_after_a_convolution_transposes_nothing(noise, groups, form, offset):
+    g = Graph(21)
+    x = rounded(noise(2, 18, 23, 31) + 3 * noise(18, 1, 1) + offset)
+    same, (gain, shift) = np.eye(18).reshape(18, 18, 1, 1), noise(2, 18, 1, 1)
+    image = g.Conv(g.input(x, shape=["batch", 18, "height", "width"]), same)
+    expected = normalize(x.reshape(2, groups, -1))
+    if form == "operator":
+        norm = g.GroupNormalization(image, gain.ravel(), shift.ravel(), num_groups=groups)
+    else:
+        own_gain, own_shift = noise(2, groups)
+        norm = g.InstanceNormalization(g.Reshape(image, [0, groups, -1]), own_gain, own_shift)
+        norm = g.Add(g.Mul(g.Reshape(norm, g.Shape(image)), gain), shift)
+        expected = expected * own_gain[:, None] + own_shift[:, None]
+    y = g.Conv(g.Relu(norm), same)
+    expected = np.maximum(expected.reshape(x.shape) * gain + shift, 0)
+    check(g, {y: expected}, LONG_SUM if offset == 0 else (3e-4, 3e-4))
+    steps = [step["kernel"] for step in load(g.model(y)).plan(g.feeds)["steps"]]
+    assert "conv moments" in " ".join(steps) and steps[-3:-1] == ["elementwise", "conv"]
+
+
 @pytest.mark.parametrize("repeats_each", [True, False])
 @pytest.mark.parametrize("queries", [1, 9])
 def test_repeated_heads_are_read_in_place(noise, queries, repeats_each):
