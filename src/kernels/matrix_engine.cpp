@@ -7,6 +7,7 @@
 #include "kernels/matrix_engine.h"
 
 #include <algorithm>
+#include <cmath>
 #include <memory>
 #include <utility>
 
@@ -127,7 +128,10 @@ class Engine {
 
   const Arithmetic& arithmetic() const { return arithmetic_; }
   int64_t tasks() const { return tasks_; }
-  int64_t flops() const { return 2 * p_.c.numel() * b_rows_; }
+  int64_t flops() const {
+    const double share = p_.window ? p_.window->share_taken() : 1;
+    return std::llround(share * static_cast<double>(2 * p_.c.numel() * b_rows_));
+  }
   int64_t scratch_bytes() const {
     return staged_bytes() + packing_bytes() + sums_bytes() + epilogue_.scratch_bytes();
   }
@@ -358,6 +362,7 @@ class Engine {
     tile.fetches_c = p_.prefetches && now.b_rows() >= 32 && !epilogue_.of_integers();
     if (p_.paired) tile.survey = staged_->survey(task, pass).record(block.columns.begin / kPanel);
     const float* const ahead = tile.ahead;
+    const float* const b = tile.b;
 
     // The tiles are those of even_part, without its divisions.
     const int64_t short_tile = rows_ / tiles_;
@@ -402,6 +407,7 @@ class Engine {
                       most);
       } else {
         point_at_a(tile, table, block, now, row, most);
+        tile.b = b + table.skipped * tile.depth * kPanel;
       }
       unfinished.end += tile.rows * tile.repeats;
       if (integer) {

@@ -42,12 +42,15 @@ struct Lines {
   std::vector<Axis> outer;
   Axis along{1, 0, 1, {}};
   Axis depth{1, 1, 1, {}};
+  int64_t pitch = 1;  ///< Between the result's runs of `depth`.
 
   explicit Lines(const Resampling& r) {
     // Beyond this many channels a pixel outweighs the search for its taps.
     constexpr int64_t kDeepest = 512;
+    Dims strides;
     for (const int64_t axis : r.out.axis_order()) {
       if (r.out.shape[axis] == 1 && r.taps[axis].results() == 0) continue;
+      if (r.out.shape[axis] > 1) strides.push_back(r.out.strides[axis]);
       outer.push_back({r.out.shape[axis], r.in.strides[axis], r.in.shape[axis], r.taps[axis]});
     }
     const auto take_last = [&](Axis& axis) {
@@ -55,6 +58,7 @@ struct Lines {
       outer.pop_back();
     };
     if (!outer.empty() && outer.back().taps.results() == 0) take_last(depth);
+    if (depth.size > 1) pitch = strides.size() > 1 ? strides[strides.size() - 2] : depth.size;
     if (r.separable && !outer.empty() && outer.back().taps.results() > 0 &&
         depth.size <= kDeepest) {
       take_last(along);
@@ -129,7 +133,7 @@ class Resampler {
   int64_t scratch_bytes() const { return line_bytes() + lines_.most_sources() * sizeof(Source); }
 
   void run(Range part, const Task& task) const {
-    const auto& [outer, along, depth] = lines_;
+    const auto& [outer, along, depth, pitch] = lines_;
     T* line = reinterpret_cast<T*>(task.scratch);
     auto* sources = reinterpret_cast<Source*>(task.scratch + line_bytes());
     std::array<int64_t, kMaxRank> place{};
@@ -138,7 +142,7 @@ class Resampler {
       place[axis] = rest % outer[axis].size;
     }
     for (int64_t index = part.begin; index < part.end; ++index) {
-      T* out = task.operand<T>(0) + index * along.size * depth.size;
+      T* out = task.operand<T>(0) + index * along.size * pitch;
       double divisor = 1;
       const std::span listed(sources, list_sources(outer, place.data(), sources, divisor));
       if (along.taps.results() == 0) {
@@ -250,7 +254,7 @@ class Resampler {
   }
 
   void blend_lines(T* out, const T* in, std::span<const Source> sources, double divisor) const {
-    const auto& [outer, along, depth] = lines_;
+    const auto& [outer, along, depth, pitch] = lines_;
     const bool even = depth.size == 1 || along.stride == depth.size * depth.stride;
     const int64_t run = even ? along.input_size * depth.size : depth.size;
     for (int64_t i = 0; i < (even ? 1 : along.input_size); ++i) {
@@ -264,8 +268,9 @@ class Resampler {
     const Taps& taps = lines_.along.taps;
     const int64_t depth = lines_.depth.size;
     for (int64_t i = 0; i < taps.results(); ++i) {
-      blend(out + i * depth, line, std::span(pixels_).subspan(taps.of(i).begin, taps.of(i).size()),
-            depth, 1, divisor * taps.divisors[i]);
+      blend(out + i * lines_.pitch, line,
+            std::span(pixels_).subspan(taps.of(i).begin, taps.of(i).size()), depth, 1,
+            divisor * taps.divisors[i]);
     }
   }
 

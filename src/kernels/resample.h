@@ -38,9 +38,13 @@ enum class Blend : std::uint8_t {
   maximum,  ///< NaN propagates.
 };
 
+inline constexpr int64_t kLeastSpacedDepth = 16;
+
 struct Resampling {
   Blend blend;
-  Layout out;  ///< Without gaps.
+  /// Without gaps, unless its innermost axis is kept and has at least kLeastSpacedDepth elements.
+  /// Then the runs along that axis may be evenly spaced.
+  Layout out;
   Layout in;
   std::vector<Taps> taps;  ///< For each axis. One without results is kept as it is.
   /// Whether all of `in` may be read. If not, only the taps are.

@@ -1,6 +1,7 @@
 // Kernels that treat each contiguous row of float32 by itself: softmax and normalisation.
 #include "kernels/rows.h"
 
+#include <algorithm>
 #include <cmath>
 
 #include "base/check.h"
@@ -12,6 +13,22 @@
 #include <hwy/foreach_target.h>
 
 #include "kernels/rows-inl.h"
+
+#ifndef TILECAST_KERNELS_ROWS_ROW
+#define TILECAST_KERNELS_ROWS_ROW
+namespace tilecast {
+namespace {
+
+struct Row {
+  float* out;
+  const float* in;
+  int64_t third;  ///< Its offset in a third operand.
+};
+constexpr int64_t kMostRows = 8;
+
+}  // namespace
+}  // namespace tilecast
+#endif
 
 HWY_BEFORE_NAMESPACE();
 namespace tilecast::HWY_NAMESPACE {
@@ -37,26 +54,40 @@ void add_rows(float* out, const float* a, const float* b, int64_t size) {
                  [&](auto place) HWY_ATTR { place.store(place.load(a) + place.load(b), out); });
 }
 
-void normalize(float* out, const float* in, int64_t size, const Normalization& how,
+/// Takes each stage through all the rows, so that the latencies of their sums overlap.
+void normalize(std::span<const Row> rows, int64_t size, const Normalization& how,
                const float* scale, const float* shift) {
   const double share = 1.0 / static_cast<double>(size);
-  const double sum =
-      how.centers ? sum_row(size, [&](auto place) HWY_ATTR { return place.load(in); }) : 0;
-  const F mean = splat(static_cast<float>(sum * share));
-  const double squares = sum_row(size, [&](auto place) HWY_ATTR {
-    const F deviation = place.load(in) - mean;
-    return deviation * deviation;
-  });
-  const F factor = splat(1 / std::sqrt(static_cast<float>(squares * share) + how.epsilon));
-  for_each_place(size, [&](auto place) HWY_ATTR {
-    F y = (place.load(in) - mean) * factor;
-    if (shift != nullptr) {
-      y = hn::MulAdd(y, place.load(scale), place.load(shift));
-    } else if (scale != nullptr) {
-      y = y * place.load(scale);
-    }
-    place.store(y, out);
-  });
+  std::array<float, kMostRows> means{};
+  std::array<float, kMostRows> factors;
+  for (int i = 0; i < count(rows) && how.centers; ++i) {
+    const float* in = rows[i].in;
+    const double sum = sum_row(size, [&](auto place) HWY_ATTR { return place.load(in); });
+    means[i] = static_cast<float>(sum * share);
+  }
+  for (int i = 0; i < count(rows); ++i) {
+    const float* in = rows[i].in;
+    const F mean = splat(means[i]);
+    const double squares = sum_row(size, [&](auto place) HWY_ATTR {
+      const F deviation = place.load(in) - mean;
+      return deviation * deviation;
+    });
+    factors[i] = 1 / std::sqrt(static_cast<float>(squares * share) + how.epsilon);
+  }
+  for (int i = 0; i < count(rows); ++i) {
+    const Row row = rows[i];
+    const F mean = splat(means[i]);
+    const F factor = splat(factors[i]);
+    for_each_place(size, [&](auto place) HWY_ATTR {
+      F y = (place.load(row.in) - mean) * factor;
+      if (shift != nullptr) {
+        y = hn::MulAdd(y, place.load(scale), place.load(shift));
+      } else if (scale != nullptr) {
+        y = y * place.load(scale);
+      }
+      place.store(y, row.out);
+    });
+  }
 }
 
 }  // namespace
@@ -67,10 +98,10 @@ HWY_AFTER_NAMESPACE();
 namespace tilecast {
 namespace {
 
-/// Calls `run_row(out, in, size, task, offset)` for each row, where `offset` is the row's in
-/// `third`. An element costs `flops`.
+/// Calls `run_rows(rows, size, task)` for a few rows at a time, which fit in L1. An element costs
+/// `flops`.
 Kernel row_kernel(std::string_view name, const Layout& out, const Layout& in, const Layout& third,
-                  int64_t flops, auto run_row) {
+                  int64_t flops, auto run_rows) {
   const int last = out.rank() - 1;
   const int64_t size = out.shape.back();
   const MergedAxes rows(
@@ -80,13 +111,19 @@ Kernel row_kernel(std::string_view name, const Layout& out, const Layout& in, co
   kernel.loops = [lines = rows.numel(), size] {
     return fmt::format("loops of [{}] over tiles of 1 x {}", lines, size);
   };
+  const int64_t most = std::clamp<int64_t>(2048 / std::max<int64_t>(size, 1), 1, kMostRows);
   kernel.run = [=](const Task& task) {
     const Range part = even_part(rows.numel(), tasks, task.index);
-    for (int64_t row = part.begin; row < part.end; ++row) {
-      std::array<int64_t, 3> offsets{};
-      rows.locate(row, offsets.data());
-      run_row(task.operand<float>(0) + offsets[0], task.operand<float>(1) + offsets[1], size, task,
-              offsets[2]);
+    std::array<Row, kMostRows> few;
+    for (int64_t row = part.begin; row < part.end; row += most) {
+      const std::span now = std::span(few).first(std::min(most, part.end - row));
+      for (int i = 0; i < count(now); ++i) {
+        std::array<int64_t, 3> offsets{};
+        rows.locate(row + i, offsets.data());
+        now[i] = {task.operand<float>(0) + offsets[0], task.operand<float>(1) + offsets[1],
+                  offsets[2]};
+      }
+      run_rows(now, size, task);
     }
   };
   return kernel;
@@ -97,25 +134,27 @@ Kernel row_kernel(std::string_view name, const Layout& out, const Layout& in, co
 Kernel softmax_kernel(const Layout& out, const Layout& in, bool logarithm) {
   constexpr int64_t kFlops = 16;
   const auto run = logarithm ? TC_DISPATCH(log_softmax) : TC_DISPATCH(softmax);
-  return row_kernel(
-      "softmax", out, in, in, kFlops,
-      [run](float* y, const float* x, int64_t size, const Task&, int64_t) { run(y, x, size); });
+  return row_kernel("softmax", out, in, in, kFlops,
+                    [run](std::span<Row> rows, int64_t size, const Task&) {
+                      for (const Row& row : rows) run(row.out, row.in, size);
+                    });
 }
 
 Kernel normalize_kernel(const Layout& out, const Layout& in, const Normalization& normalization) {
   constexpr int64_t kFlops = 8;
-  return row_kernel(
-      normalization.centers ? "layer_norm" : "rms_norm", out, in,
-      normalization.residual.value_or(in), kFlops,
-      [run = TC_DISPATCH(normalize), add = TC_DISPATCH(add_rows), how = normalization](
-          float* y, const float* x, int64_t size, const Task& task, int64_t offset) {
-        if (how.residual) {
-          add(y, x, task.operand<float>(2 + int{how.scales} + int{how.shifts}) + offset, size);
-          x = y;
-        }
-        run(y, x, size, how, how.scales ? task.operand<float>(2) : nullptr,
-            how.shifts ? task.operand<float>(3) : nullptr);
-      });
+  return row_kernel(normalization.centers ? "layer_norm" : "rms_norm", out, in,
+                    normalization.residual.value_or(in), kFlops,
+                    [run = TC_DISPATCH(normalize), add = TC_DISPATCH(add_rows),
+                     how = normalization](std::span<Row> rows, int64_t size, const Task& task) {
+                      for (Row& row : how.residual ? rows : rows.first(0)) {
+                        add(row.out, row.in,
+                            task.operand<float>(2 + int{how.scales} + int{how.shifts}) + row.third,
+                            size);
+                        row.in = row.out;
+                      }
+                      run(rows, size, how, how.scales ? task.operand<float>(2) : nullptr,
+                          how.shifts ? task.operand<float>(3) : nullptr);
+                    });
 }
 
 }  // namespace tilecast

@@ -74,6 +74,22 @@ WindowRows WindowRows::by_line(const Layout& image, const WindowGeometry& window
   return rows;
 }
 
+double WindowRows::share_taken() const {
+  double share = 1;
+  for (int axis = 0; axis < 3 && skips_padding_; ++axis) {
+    const auto results_before = [&](int64_t position) {
+      return std::min(ceil_div(std::max<int64_t>(position, 0), strides_[axis]), output_[axis]);
+    };
+    int64_t inside = 0;
+    for (int64_t tap = 0; tap < kernel_[axis]; ++tap) {
+      const int64_t first = pads_[axis] - tap * dilations_[axis];
+      inside += results_before(first + input_[axis]) - results_before(first);
+    }
+    share *= static_cast<double>(inside) / static_cast<double>(kernel_[axis] * output_[axis]);
+  }
+  return share;
+}
+
 int64_t WindowRows::offset_of(const Triple& position) const {
   return position[0] * input_strides_[0] + position[1] * input_strides_[1] +
          position[2] * input_strides_[2];
@@ -144,6 +160,18 @@ void WindowRows::copy_lines(const float** entries, float* spare, const float* im
   }
 }
 
+void WindowRows::trim(Tile& tile, Table& table) const {
+  const auto is_padding = [&](int64_t tap) {
+    return std::count(tile.a + tap * kTileRows, tile.a + tap * kTileRows + tile.rows,
+                      before(outside_.data(), tile.tap_offsets[tap])) == tile.rows;
+  };
+  while (tile.taps > 0 && is_padding(tile.taps - 1)) --tile.taps;
+  for (; tile.taps > 0 && is_padding(0); --tile.taps, ++table.skipped) {
+    tile.a += kTileRows;
+    ++tile.tap_offsets;
+  }
+}
+
 void WindowRows::point_anew(Tile& tile, Table& table, const float* image, int64_t first_row,
                             Range taps, Range depth) const {
   std::array<Corner, kTileRows> corners;
@@ -172,6 +200,8 @@ void WindowRows::point_anew(Tile& tile, Table& table, const float* image, int64_
       patch_edge(&table.taps[r], corner, taps);
     }
   }
+  table.skipped = 0;
+  if (skips_padding_ && !all_inside) trim(tile, table);
 }
 
 }  // namespace tilecast

@@ -30,6 +30,7 @@ class WindowRows {
     std::array<float, kMaxDepth * kTileRows> lines;  ///< Those that cross the image's edge.
     Range run;  ///< The rows after the last tile that lie inside, on its line of the image.
     const float* run_start = nullptr;  ///< Of the row before them.
+    int64_t skipped = 0;  ///< So many first taps are left out of the tile, and B must follow.
   };
 
   /// A tap is all channels of one pixel. `image` is [images, channels, spatial...], with
@@ -38,6 +39,11 @@ class WindowRows {
   /// A tap is one row of the window in one channel, which suits images of few channels in any
   /// layout. Pixels outside it read as 0.
   static WindowRows by_line(const Layout& image, const WindowGeometry& window);
+
+  /// Leaves out a tile's first and last taps where all its rows read padding. For by_pixel alone.
+  void skip_padding() { skips_padding_ = true; }
+  /// The share of all rows' taps that is sure to be multiplied.
+  double share_taken() const;
 
   int64_t taps() const { return count(offsets_); }
   int64_t depth() const { return depth_; }
@@ -76,6 +82,7 @@ class WindowRows {
                   Range depth) const;
   bool find_corners(std::array<Corner, kTileRows>& corners, int64_t first_row, int64_t rows) const;
   void patch_edge(const float** entries, const Corner& corner, Range taps) const;
+  void trim(Tile& tile, Table& table) const;
   void copy_lines(const float** entries, float* spare, const float* image, const Corner& corner,
                   Range taps, Range depth) const;
 
@@ -85,6 +92,7 @@ class WindowRows {
   int64_t depth_ = 0;
   int64_t depth_stride_ = 1;
   bool by_line_ = false;
+  bool skips_padding_ = false;
   std::vector<int64_t> offsets_;   // Of each tap from the window's corner.
   std::vector<Triple> positions_;  // The same in pixels.
   std::vector<float> outside_;

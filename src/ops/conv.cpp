@@ -1,11 +1,14 @@
 // Convolution, as a matrix product whose rows are windows of the image.
 #include "ops/conv.h"
 
+#include <cmath>
+
 #include "kernels/matrix_engine.h"
 #include "ops/elementwise.h"
 #include "ops/matmul.h"
 #include "ops/narrow_conv.h"
 #include "ops/quantize.h"
+#include "ops/reduce.h"
 #include "ops/schedule.h"
 #include "ops/winograd.h"
 
@@ -95,6 +98,20 @@ std::optional<Operand> unpacked_matrices(const Conv& op, const Call& call, Form 
       call[1].layout.permuted(order).reshaped({shape[0], shape[2], shape[1]});
   if (!columns) return std::nullopt;
   return call[1].with(columns->permuted({0, 2, 1}));
+}
+
+/// Whether so much of the windows is padding, as with wide dilations, that it is worth leaving out,
+/// and whether that keeps the result: zero times an infinite weight is NaN.
+bool may_skip_padding(const Conv& op, Call& call, const WindowGeometry& window) {
+  bool much = false;
+  for (int axis = 0; axis < window.output.size(); ++axis) {
+    much |= 2 * (window.pads_before[axis] + window.pads_after[axis]) >= call[0].shape()[2 + axis];
+  }
+  Schedule& schedule = call.schedule;
+  if (!much || call.dtype(1) != DType::float32 || !schedule.can_derive(call[1])) return false;
+  // Only finite weights become int16.
+  return op.int16_depth > 0 ||
+         std::isfinite(*schedule.value(schedule.derive(Reduce{}, call[1])).data<float>());
 }
 
 /// An operand of the epilogue as [groups, pixels, channels].
@@ -218,6 +235,9 @@ Operand Conv::prepare(Call& call) const {
   const Operand out = arrange_result(call, image, weights, batch, product, operands);
   if (winograd && launch_winograd(schedule, product, geometry, epilogue, operands, int16_winograd))
     return out;
+  if (form == Form::by_pixel && product.window && may_skip_padding(*this, call, geometry)) {
+    product.window->skip_padding();
+  }
   launch_product(schedule, form == Form::depthwise ? "depthwise_conv" : "conv", std::move(product),
                  epilogue, operands);
   return out;

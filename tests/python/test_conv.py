@@ -24,6 +24,8 @@ CONVS = {
     "3x3_uneven_pads": ((1, 32, 9, 10), 32, (3, 3), {"pads": [0, 2, 1, 0]}),
     "3x3_strided": ((2, 32, 15, 14), 48, (3, 3), {"strides": [2, 2], **SAME}),
     "3x3_dilated": ((1, 32, 12, 13), 32, (3, 3), {"dilations": [2, 3], "pads": [2, 3, 2, 3]}),
+    "3x3_atrous": ((2, 130, 9, 21), 70, (3, 3), {"dilations": [6, 12], "pads": [6, 12, 6, 12]}),
+    "3x3_atrous_deep": ((1, 800, 7, 8), 20, (3, 3), {"dilations": [12, 5], "pads": [12, 5, 12, 5]}),
     "pads_wider_than_kernel": ((1, 5, 3, 4), 7, (2, 2), {"pads": [3, 4, 4, 3]}),
     "stride_wider_than_kernel": ((1, 6, 13, 14), 9, (2, 2), {"strides": [3, 5]}),
     "stem": ((2, 3, 37, 40), 64, (7, 7), {"strides": [2, 2], "pads": [3, 3, 3, 3]}),
@@ -144,6 +146,18 @@ def test_narrow_groups(rng, noise, inputs, outputs, step, seed):
 @pytest.mark.parametrize(("side", "step"), [(3, 1), (3, 2), (7, 2)])
 def test_stems(rng, noise, side, step, seed):
     check_windows(rng, noise, side, step, seed, 1, 1 + seed % 4, int(rng.choice([16, 32, 48, 96])))
+
+
+@pytest.mark.cpu_only
+def test_an_infinite_weight_that_meets_only_padding_gives_nan(noise):
+    x, w = noise(1, 20, 5, 6), noise(18, 20, 3, 3) / 4
+    w[3, 7, 0, 0] = np.inf
+    g = Graph()
+    attributes = {"dilations": [8, 8], "pads": [8] * 4}
+    with np.errstate(invalid="ignore"):
+        expected = ref.conv(x, w, **attributes)
+    assert np.isnan(expected[0, 3]).all()
+    check(g, {g.Conv(g.input(x), w, **attributes): expected}, LONG_SUM)
 
 
 @pytest.mark.parametrize("width", [2, 4, 8, 16])

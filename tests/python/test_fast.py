@@ -92,6 +92,14 @@ def test_convolutions(noise, kernel, stride):
     assert worst_line(*(v.swapaxes(0, 1).reshape(200, -1) for v in (y, expected))) < BOUND
 
 
+def test_a_dilation_wider_than_the_image(noise):
+    g = Graph()
+    x, w = noise(2, 200, 9, 20), noise(200, 200, 3, 3)
+    geometry = {"dilations": [12, 12], "pads": [12] * 4}
+    y, expected = run_fast(g, g.Conv(g.input(x), w, **geometry)), conv(x, w, **geometry)
+    assert worst_line(*(v.swapaxes(0, 1).reshape(200, -1) for v in (y, expected))) < BOUND
+
+
 def test_weights_take_half_the_room(noise, tmp_path):
     g = Graph()
     y = g.MatMul(g.input(noise(1, 512)), noise(512, 512))

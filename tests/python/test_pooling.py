@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 import reference as ref
-from helpers import EXACT, Graph, check
+from helpers import EXACT, LONG_SUM, Graph, check, load
 
 each_window = pytest.mark.parametrize(
     ("shape", "window"),
@@ -82,3 +82,20 @@ def test_resize_follows_a_dynamic_shape(noise, scale):
     y = g.Resize(g.Relu(x), None, np.array([1, 1, scale, scale]), mode="linear")
     outputs = y, g.Shape(y)
     check(g, dict(zip(outputs, ref.evaluate(g.model(*outputs), g.feeds), strict=True)))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("channels", [5, 19, 600])
+@pytest.mark.parametrize("axis", [0, 1, 3])
+def test_an_upsampled_image_joins_a_concatenation(noise, mode, channels, axis):
+    g = Graph()
+    small, large = (
+        g.Conv(g.input(noise(2, 4, 3 * n, 5 * n)), noise(channels, 4, 1, 1) / 2) for n in (1, 2)
+    )
+    grown, alone = (g.Resize(small, None, np.array([1.0, 1, n, n]), mode=mode) for n in (2, 3))
+    joined = g.Conv(g.Concat(large, grown, axis=axis), noise(3, channels << (axis == 1), 1, 1) / 30)
+    expected = ref.evaluate(g.model(joined, alone), g.feeds)
+    check(g, dict(zip((joined, alone), expected, strict=True)), LONG_SUM)
+    if axis == 1 and channels > 5:
+        steps = [step["kernel"] for step in load(g.model(joined)).plan(g.feeds)["steps"]]
+        assert " resize conv" in " ".join(steps) and "copy" not in steps[:-1]
