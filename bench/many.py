@@ -5,7 +5,8 @@ import os
 import statistics
 import time
 from collections.abc import Callable
-from functools import partial
+from contextlib import ExitStack
+from functools import cache, partial
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from bench.reference import Arrays
 
 # Log-normal, with a median of 18 tokens and a tail that reaches a few hundred.
 LENGTHS = np.clip(np.random.default_rng(0).lognormal(2.9, 0.8, 128).astype(int), 3, 256)
+ROUNDS = 9
 PATH = suite.MINILM.onnx_path(suite.DIRECTORY)
 
 
@@ -22,6 +24,7 @@ def padded(lengths: list[int]) -> Arrays:
     return {"input_ids": 2000 * mask, "attention_mask": mask, "token_type_ids": 0 * mask}
 
 
+@cache
 def serve(engine: str, batch: int) -> Callable[[], object]:
     """tilecast takes the requests as they come. The peer gets them sorted into padded batches."""
     threads = len(os.sched_getaffinity(0))
@@ -38,19 +41,22 @@ def serve(engine: str, batch: int) -> Callable[[], object]:
 
 def milliseconds(engine: str, batch: int) -> float:
     run = serve(engine, batch)
-    times = []
-    for _ in range(5):
-        start = time.perf_counter()
-        run()
-        times.append((time.perf_counter() - start) * 1e3)
-    return statistics.median(times)
+    start = time.perf_counter()
+    run()
+    spent = time.perf_counter() - start
+    time.sleep(0.1)  # Its threads fall asleep before the next one's turn.
+    return spent * 1e3
 
 
 def main() -> None:
     print(f"{len(LENGTHS)} requests of {LENGTHS.min()} to {LENGTHS.max()} tokens")
-    with multiprocessing.get_context("spawn").Pool(1, maxtasksperchild=1) as pool:
-        ours = pool.apply(milliseconds, (engines.SUBJECT, 0))
-        peer = {n: pool.apply(milliseconds, ("onnxruntime", n)) for n in (1, 4, 8, 16)}
+    contenders = [(engines.SUBJECT, 0), *(("onnxruntime", n) for n in (1, 4, 8, 16))]
+    with ExitStack() as stack:
+        context = multiprocessing.get_context("spawn")
+        pools = {who: stack.enter_context(context.Pool(1)) for who in contenders}
+        rounds = [[pools[who].apply(milliseconds, who) for who in pools] for _ in range(1 + ROUNDS)]
+    ours, *others = map(statistics.median, zip(*rounds[1:], strict=True))
+    peer = {batch: ms for (_, batch), ms in zip(contenders[1:], others, strict=True)}
     for batch, ms in peer.items():
         print(f"onnxruntime, batches of {batch}: {ms:.1f} ms")
     print(f"tilecast: {ours:.1f} ms, {min(peer.values()) / ours:.2f}x the best of those")

@@ -29,8 +29,7 @@ void run_share(const StagedGraph& graph, const Share& share, const auto& run) {
   }
 }
 
-void run_shares(const StagedGraph& graph, std::span<const Share> shares, int64_t tasks,
-                int threads) {
+void run_shares(const StagedGraph& graph, std::span<const Share> shares, int threads) {
   // A profile times each kernel by itself.
   if (shares.size() == 1 || tracing()) {
     for (const Share& share : shares) {
@@ -40,15 +39,20 @@ void run_shares(const StagedGraph& graph, std::span<const Share> shares, int64_t
     }
     return;
   }
+  int64_t turns = 0;
   for (const Share& share : shares) {
     run_share(graph, share, [&](const Step& step, const auto& /*addresses*/, std::byte* scratch) {
       step.reset_scratch(scratch, threads);
+      turns = std::max(turns, step.kernel.tasks);
     });
   }
-  parallel_for(threads, tasks, [&](int64_t task, int worker) {
-    const Share& share = *std::prev(std::ranges::upper_bound(shares, task, {}, &Share::first_task));
+  // In a turn each kernel gets as far as the others, so products find their weights still in L2.
+  parallel_for(threads, turns * count(shares), [&](int64_t task, int worker) {
+    const Share& share = shares[task % count(shares)];
+    const int64_t turn = task / count(shares);
     run_share(graph, share, [&](const Step& step, const auto& addresses, std::byte* scratch) {
-      const int64_t own = task - share.first_task;
+      const int64_t own = ceil_div(turn * step.kernel.tasks, turns);
+      if (own == ceil_div((turn + 1) * step.kernel.tasks, turns)) return;
       // There is scratch for each thread or for each task, whichever are fewer.
       const int64_t slot = step.kernel.tasks < threads ? own : worker;
       step.kernel.run({step.locate(addresses).data(), scratch + slot * step.scratch_stride(), own});
@@ -109,17 +113,15 @@ void execute(const StagedGraph& graph, std::span<Workspace* const> workspaces, i
     const int origin = next_origin(std::ranges::min(workspaces, {}, next_origin));
     if (origin == kFinished) return;
     shares.clear();
-    int64_t tasks = 0;
     for (Workspace* workspace : workspaces) {
       if (next_origin(workspace) != origin) continue;
       const Range round = workspace->plan->rounds[workspace->next_round++];
       for (int64_t step = round.begin; step < round.end; ++step) {
-        shares.push_back({workspace, step, tasks});
-        tasks += workspace->plan->steps[step].kernel.tasks;
+        shares.push_back({workspace, step});
       }
     }
     if (kAddressSanitizer) guard_arenas(shares, threads);
-    run_shares(graph, shares, tasks, threads);
+    run_shares(graph, shares, threads);
   }
 }
 

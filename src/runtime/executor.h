@@ -17,7 +17,6 @@ struct Workspace {
   struct Share {
     const Workspace* owner;
     int64_t step;
-    int64_t first_task;
   };
 
   Device device = Device::cpu;
