@@ -71,8 +71,9 @@ std::optional<Operand> prepare_narrow(const Conv& op, Call& call, const Dims& fi
   const Group group{filters[1], filters[0] / op.groups};
   if (op.int16_depth > 0 || product(filters) == 0) return std::nullopt;
   const bool narrow = op.groups > 1 && group.outputs <= 2 * kPanel;
-  const bool slides = (narrow || packs_by_channel(to_shape(filters), op.groups)) &&
-                      has_sliding_kernel(window, group);
+  // A stem's image may have any layout, so its lanes must all read the same channel.
+  const bool stem = group.outputs > group.inputs && packs_by_channel(to_shape(filters), op.groups);
+  const bool slides = (narrow || stem) && has_sliding_kernel(window, group);
   const bool repeats = narrow && group.inputs == 1 && 1 < group.outputs && group.outputs < kPanel;
   if (!slides && !repeats) return std::nullopt;
   Operand panels = filter_panels(op, call, true);

@@ -148,6 +148,11 @@ def test_stems(rng, noise, side, step, seed):
     check_windows(rng, noise, side, step, seed, 1, 1 + seed % 4, int(rng.choice([16, 32, 48, 96])))
 
 
+@pytest.mark.parametrize("channels", [1, 2, 4])
+def test_a_few_channels_to_as_many(noise, channels):
+    check_conv(noise, (2, channels, 9, 20), channels, (3, 3), SAME)
+
+
 @pytest.mark.cpu_only
 def test_an_infinite_weight_that_meets_only_padding_gives_nan(noise):
     x, w = noise(1, 20, 5, 6), noise(18, 20, 3, 3) / 4
