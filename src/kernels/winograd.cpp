@@ -149,6 +149,8 @@ class Convolver {
                 Range columns, int64_t next_column) const {
     const int64_t size = depth_ * kPanel;
     const int64_t groups = ceil_div(tiles, kTileRows);
+    const int64_t shorter = tiles / groups;
+    const int64_t longer = tiles % groups;
     std::array<const float*, kTileRows> starts;
     Tile tile{.columns = round_up(columns.size(), kPanel),
               .a = starts.data(),
@@ -161,16 +163,19 @@ class Convolver {
     for (int64_t position = 0; position < positions_; ++position, tile.b += size) {
       const float* next =
           position + 1 < positions_ ? tile.b + size : filters + next_column * depth_ * positions_;
-      for (int64_t group = 0; group < groups; ++group) {
-        const Range rows = even_part(tiles, groups, group);
-        tile.rows = rows.size();
+      // The longer groups of rows come first, and those of one length take one call.
+      for (int64_t group = 0, row = 0; group < groups; group += tile.repeats) {
+        tile.rows = shorter + (group < longer ? 1 : 0);
+        tile.repeats = group < longer ? longer : groups - longer;
+        tile.a_advance = tile.rows * pitch_;
         for (int64_t r = 0; r < tile.rows; ++r) {
-          starts[r] = inputs + position * input_stride_ + (rows.begin + r) * pitch_;
+          starts[r] = inputs + position * input_stride_ + (row + r) * pitch_;
         }
         tile.turn = group;
         tile.ahead = next + group * depth_ * tile.ahead_step;
-        tile.c = sums + position * sum_stride_ + rows.begin * kTileColumns;
+        tile.c = sums + position * sum_stride_ + row * kTileColumns;
         product_(tile);
+        row += tile.rows * tile.repeats;
       }
     }
   }
