@@ -9,7 +9,7 @@
 namespace tilecast::cuda {
 namespace {
 
-/// A thread for each pack of a dense result. Packs run along `channels` if that is innermost.
+/// A thread for each pack of a result. Packs run along `channels` if that is innermost.
 struct Results {
   Dims order;
   int width = 1;

@@ -89,7 +89,8 @@ std::optional<Operand> unpacked_matrices(const Conv& op, const Call& call, Form 
                                          const WindowGeometry& window) {
   constexpr int64_t kMostPixels = 1024;
   if (!op.packed_shape.empty() || call.dtype(1) != DType::float32 || form == Form::depthwise ||
-      suits_winograd(window) || call[0].shape()[0] * product(window.output) > kMostPixels) {
+      suits_winograd(call[1].shape(), op.groups, window) ||
+      call[0].shape()[0] * product(window.output) > kMostPixels) {
     return std::nullopt;
   }
   const Dims shape = numbers_of(matrix_shape(call.shape(1), op.groups));
@@ -108,7 +109,9 @@ bool may_skip_padding(const Conv& op, Call& call, const WindowGeometry& window) 
     much |= 2 * (window.pads_before[axis] + window.pads_after[axis]) >= call[0].shape()[2 + axis];
   }
   Schedule& schedule = call.schedule;
-  if (!much || call.dtype(1) != DType::float32 || !schedule.can_derive(call[1])) return false;
+  if (!much || op.packed_shape.empty() || call.dtype(1) != DType::float32 ||
+      !schedule.can_derive(call[1]))
+    return false;
   // Only finite weights become int16.
   return op.int16_depth > 0 ||
          std::isfinite(*schedule.value(schedule.derive(Reduce{}, call[1])).data<float>());
@@ -226,9 +229,7 @@ Operand Conv::prepare(Call& call) const {
                   .int16_depth = int16_depth};
   const Operand image = arrange_image(schedule, call[0], geometry, form, batch, product);
   std::vector<Operand> operands;
-  // Narrower groups have too few products to repay the transforms.
-  const bool winograd = form == Form::by_pixel && int16_depth == 0 && suits_winograd(geometry) &&
-                        (groups == 1 || filters[0].value() / groups > 2 * kPanel);
+  const bool winograd = int16_depth == 0 && suits_winograd(numbers_of(filters), groups, geometry);
   // Only the direct dot product reads 16-bit floats.
   const Operand weights =
       matrices ? *matrices : filter_panels(*this, call, form == Form::depthwise || winograd);

@@ -61,6 +61,7 @@ Operand repeat_channels(const Conv& op, Call& call, const Operand& panels, const
   inputs[0] = schedule.reshape(
       schedule.to_order(call[0].with(repeated), order, "each channel has several filters"), shape);
   inputs[1] = panels.with(panels.layout.with_axis(0));
+  schedule.offer([&](const Dims& own) { return call.offered(own); });
   return schedule.call(Conv{op.window, filters[0], filters, op.epilogue}, inputs);
 }
 
@@ -74,7 +75,8 @@ std::optional<Operand> prepare_narrow(const Conv& op, Call& call, const Dims& fi
   // A stem's image may have any layout, so its lanes must all read the same channel.
   const bool stem = group.outputs > group.inputs && packs_by_channel(to_shape(filters), op.groups);
   const bool slides = (narrow || stem) && has_sliding_kernel(window, group);
-  const bool repeats = narrow && group.inputs == 1 && 1 < group.outputs && group.outputs < kPanel;
+  const bool repeats = narrow && group.inputs == 1 && 1 < group.outputs && group.outputs < kPanel &&
+                       product(window.strides) <= 4;
   if (!slides && !repeats) return std::nullopt;
   Operand panels = filter_panels(op, call, true);
   if (op.groups > 1 && !group.is_depthwise()) {

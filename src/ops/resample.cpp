@@ -9,7 +9,7 @@ namespace {
 
 /// Whether the kernel can write this part of a concatenation, if its axes lie in `order`.
 bool can_write(const Layout& part, const Dims& order, const std::vector<Taps>& taps) {
-  if (order.empty() || part.numel() == 0) return false;
+  if (order.empty() || part.numel() == 0 || part.axis_order().back() != order.back()) return false;
   const int64_t depth = part.shape[order.back()];
   const std::optional<Layout> runs = part.permuted(order).reshaped({part.numel() / depth, depth});
   return runs && runs->strides[1] == 1 && depth >= kLeastSpacedDepth &&

@@ -6,6 +6,7 @@
 #include "expr/formulas.h"
 #include "kernels/quantize.h"
 #include "kernels/winograd.h"
+#include "ops/conv.h"
 #include "ops/matmul.h"
 #include "ops/quantize.h"
 #include "ops/reduce.h"
@@ -71,7 +72,11 @@ struct QuantizeFilters {
 
 }  // namespace
 
-bool suits_winograd(const WindowGeometry& window) {
+bool suits_winograd(const Dims& filters, int64_t groups, const WindowGeometry& window) {
+  // Narrow groups have too few products to repay the transforms.
+  if (packs_by_channel(to_shape(filters), groups) ||
+      (groups > 1 && filters[0] / groups <= 2 * kPanel))
+    return false;
   const Dims ones{1, 1};
   return window.kernel == Dims{3, 3} && window.strides == ones && window.dilations == ones &&
          std::ranges::max(window.pads_before + window.pads_after) <= 2;

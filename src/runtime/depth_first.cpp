@@ -55,7 +55,7 @@ class Chain {
     for (int i = 0; i < count(links_); ++i) {
       weights += links_[i].inputs[1].layout.numel();
       if (i > 0) largest = std::max(largest, product(input_shape(i)) / shape_[0]);
-      winograd |= conv(i).groups == 1 && conv(i).packed_shape[1] > 4 && suits_winograd(windows_[i]);
+      winograd |= suits_winograd(conv(i).packed_shape, conv(i).groups, windows_[i]);
       pairs |= pairs_gain(conv(i).packed_shape[1], conv(i).packed_shape[0]);
     }
     // Their roundings follow the shape of a part, which then must not follow the threads.

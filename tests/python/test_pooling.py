@@ -84,6 +84,17 @@ def test_resize_follows_a_dynamic_shape(noise, scale):
     check(g, dict(zip(outputs, ref.evaluate(g.model(*outputs), g.feeds), strict=True)))
 
 
+@pytest.mark.parametrize("size", [(4, 1), (1, 8), (1, 1), (9, 1)], ids=str)
+def test_a_strip_joins_a_concatenation(noise, size):
+    g = Graph()
+    image, strip = (
+        g.Conv(g.input(noise(2, 4, *hw)), noise(16, 4, 1, 1) / 2) for hw in ((4, 8), size)
+    )
+    resized = g.Resize(image, None, None, [2, 16, *size], mode="linear")
+    y = g.Conv(g.Concat(strip, resized, axis=1), noise(3, 32, 1, 1) / 6)
+    check(g, {y: ref.evaluate(g.model(y), g.feeds)[0]}, LONG_SUM)
+
+
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 @pytest.mark.parametrize("channels", [5, 19, 600])
 @pytest.mark.parametrize("axis", [0, 1, 3])

@@ -85,3 +85,11 @@ def test_extreme_scales_and_dead_channels(noise, scale):
     x[:, 3], w[:, 9] = 0, 0
     y = convolve(x * scale, w)[0]
     assert_close(y, conv(x, w, pads=PADS) * scale, (0, 2e-4 * scale))
+
+
+def test_groups_in_a_chain_round_alike_on_any_number_of_threads(noise):
+    g = Graph()
+    y = g.Conv(g.input(noise(1, 32, 112, 112)), noise(128, 32, 1, 1) / 6)
+    y = g.Conv(y, noise(128, 64, 3, 3) / 24, group=2, pads=PADS)
+    y = g.Conv(y, noise(32, 128, 1, 1) / 11)
+    assert_same_bits(*(load(g.model(y), threads=n).run(g.feeds) for n in (1, 4)))
