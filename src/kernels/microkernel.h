@@ -53,10 +53,11 @@ struct Tile {
   int64_t panel_stride;
   const WeightFormat* weights = nullptr;  ///< Of B, for the microkernel of codes.
   const float* survey = nullptr;  ///< The record of B's first panel, for a product in pairs.
-  /// Panels like B's to prefetch, of which each row of B moves on by `ahead_step` floats.
+  /// Panels like B's to prefetch, of which each row of B covers `ahead_step` floats. Tiles of
+  /// several panels may take one each in turn, and go so many times as fast.
   const float* ahead;
   int64_t ahead_step = 0;
-  int64_t turn = 0;  ///< How many tiles of this B came before. Wide ones take a panel each in turn.
+  int64_t turn = 0;  ///< How many tiles of this B came before.
 
   float* c;
   int64_t c_stride;
