@@ -73,7 +73,8 @@ struct Tile {
 /// The `ahead_step` with which `tiles` of so many steps each prefetch `words` of every panel.
 constexpr int64_t ahead_step_for(int64_t words, int64_t tiles, int64_t steps) {
   constexpr int64_t kTurns = kTileColumns / kPanel;
-  return std::min(kPanel, ceil_div(words, (tiles < kTurns ? tiles : tiles - tiles % kTurns) * steps));
+  return std::min(kPanel,
+                  ceil_div(words, (tiles < kTurns ? tiles : tiles - tiles % kTurns) * steps));
 }
 
 using Microkernel = void (*)(const Tile&);

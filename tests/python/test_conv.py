@@ -186,7 +186,21 @@ def test_long_lines_of_shallow_tiles(noise, channels, filters):
 
 
 @each_epilogue
-@pytest.mark.parametrize("name", ["1x1", "1x1_one_pixel", "3x3_deep", "stem", "grouped", "narrow_groups", "grouped_winograd", "depthwise", "depthwise_multiplier", "1d"])
+@pytest.mark.parametrize(
+    "name",
+    [
+        "1x1",
+        "1x1_one_pixel",
+        "3x3_deep",
+        "stem",
+        "grouped",
+        "narrow_groups",
+        "grouped_winograd",
+        "depthwise",
+        "depthwise_multiplier",
+        "1d",
+    ],
+)
 def test_epilogue(noise, name, epilogue):
     g = Graph()
     y, v = add_conv(g, noise, *CONVS[name])

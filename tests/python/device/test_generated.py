@@ -50,6 +50,8 @@ def test_division_by_zero_is_an_error_and_writes_nothing():
     ("shape", "order"),
     [
         ((70, 130), (1, 0)),
+        ((80, 144), (1, 0)),
+        ((3, 12, 40), (0, 2, 1)),
         ((2, 3, 33, 41), (0, 2, 3, 1)),
         ((2, 50, 21, 3), (0, 3, 1, 2)),
         ((2, 5, 3, 16), (0, 2, 1, 3)),
@@ -60,8 +62,9 @@ def test_permuted_copies(dtype, shape, order, rng):
     assert_same(up(x).permute(order).contiguous(), x.transpose(order))
 
 
-def test_operands_that_cross_and_broadcast(rng):
-    a, b, c = sample(rng, "float32", 3, 45, 45)
+@pytest.mark.parametrize("side", [45, 48])
+def test_operands_that_cross_and_broadcast(side, rng):
+    a, b, c = sample(rng, "float32", 3, side, side)
     assert_same(tc.where(up(c[0] > 0), up(a), up(b).T), np.where(c[0] > 0, a, b.T))
 
 
@@ -71,6 +74,7 @@ def test_any_alignment(start, rng):
     rows = up(x)[start : start + 256].view(4, 64)
     expected = x[start : start + 256].reshape(4, 64)
     assert_same(rows + rows, expected * 2)
+    assert_same(rows.T.contiguous(), expected.T)
     assert_near(rows @ rows.T, expected.astype(float) @ expected.T)
     assert_same(rows.sum(1), down(up(expected).sum(1)))
 
