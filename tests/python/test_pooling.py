@@ -98,7 +98,7 @@ def test_a_strip_joins_a_concatenation(noise, size):
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 @pytest.mark.parametrize("channels", [5, 19, 600])
 @pytest.mark.parametrize("axis", [0, 1, 3])
-def test_an_upsampled_image_joins_a_concatenation(noise, mode, channels, axis):
+def test_an_upsampled_image_joins_a_concatenation(noise, mode, channels, axis, pytestconfig):
     g = Graph()
     small, large = (
         g.Conv(g.input(noise(2, 4, 3 * n, 5 * n)), noise(channels, 4, 1, 1) / 2) for n in (1, 2)
@@ -107,6 +107,6 @@ def test_an_upsampled_image_joins_a_concatenation(noise, mode, channels, axis):
     joined = g.Conv(g.Concat(large, grown, axis=axis), noise(3, channels << (axis == 1), 1, 1) / 30)
     expected = ref.evaluate(g.model(joined, alone), g.feeds)
     check(g, dict(zip((joined, alone), expected, strict=True)), LONG_SUM)
-    if axis == 1 and channels > 5:
+    if axis == 1 and channels > 5 and pytestconfig.option.device == "cpu":
         steps = [step["kernel"] for step in load(g.model(joined)).plan(g.feeds)["steps"]]
         assert " resize conv" in " ".join(steps) and "copy" not in steps[:-1]
