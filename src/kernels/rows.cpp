@@ -146,11 +146,13 @@ Kernel normalize_kernel(const Layout& out, const Layout& in, const Normalization
                     normalization.residual.value_or(in), kFlops,
                     [run = TC_DISPATCH(normalize), add = TC_DISPATCH(add_rows),
                      how = normalization](std::span<Row> rows, int64_t size, const Task& task) {
-                      for (Row& row : how.residual ? rows : rows.first(0)) {
-                        add(row.out, row.in,
-                            task.operand<float>(2 + int{how.scales} + int{how.shifts}) + row.third,
-                            size);
-                        row.in = row.out;
+                      if (how.residual) {
+                        const float* residual =
+                            task.operand<float>(2 + int{how.scales} + int{how.shifts});
+                        for (Row& row : rows) {
+                          add(row.out, row.in, residual + row.third, size);
+                          row.in = row.out;
+                        }
                       }
                       run(rows, size, how, how.scales ? task.operand<float>(2) : nullptr,
                           how.shifts ? task.operand<float>(3) : nullptr);

@@ -67,11 +67,15 @@ Operand repeat_channels(const Conv& op, Call& call, const Operand& panels, const
 
 }  // namespace
 
+bool has_narrow_groups(const Dims& filters, int64_t groups) {
+  return groups > 1 && filters[0] / groups <= 2 * kPanel;
+}
+
 std::optional<Operand> prepare_narrow(const Conv& op, Call& call, const Dims& filters,
                                       const WindowGeometry& window) {
   const Group group{filters[1], filters[0] / op.groups};
   if (op.int16_depth > 0 || product(filters) == 0) return std::nullopt;
-  const bool narrow = op.groups > 1 && group.outputs <= 2 * kPanel;
+  const bool narrow = has_narrow_groups(filters, op.groups);
   // A stem's image may have any layout, so its lanes must all read the same channel.
   const bool stem = group.outputs > group.inputs && packs_by_channel(to_shape(filters), op.groups);
   const bool slides = (narrow || stem) && has_sliding_kernel(window, group);

@@ -6,8 +6,8 @@
 #include "expr/formulas.h"
 #include "kernels/quantize.h"
 #include "kernels/winograd.h"
-#include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/narrow_conv.h"
 #include "ops/quantize.h"
 #include "ops/reduce.h"
 #include "tensor/values.h"
@@ -74,8 +74,7 @@ struct QuantizeFilters {
 
 bool suits_winograd(const Dims& filters, int64_t groups, const WindowGeometry& window) {
   // Narrow groups have too few products to repay the transforms.
-  if (packs_by_channel(to_shape(filters), groups) ||
-      (groups > 1 && filters[0] / groups <= 2 * kPanel))
+  if (packs_by_channel(to_shape(filters), groups) || has_narrow_groups(filters, groups))
     return false;
   const Dims ones{1, 1};
   return window.kernel == Dims{3, 3} && window.strides == ones && window.dilations == ones &&
